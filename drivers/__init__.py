@@ -1,0 +1,1 @@
+"""Readings, the transports and decoders that yield them, and file readers."""

@@ -1,0 +1,1 @@
+"""The desktop app: it draws snapshots and sends commands."""

@@ -1,0 +1,1 @@
+"""The site file, engine, gateway, log, replay, link, outputs and simulator."""

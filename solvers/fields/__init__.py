@@ -1,0 +1,1 @@
+"""Fields from sparse sensors, and where to put the sensors."""

@@ -1,0 +1,1 @@
+"""Positions from ranges and signal strengths."""

@@ -1,0 +1,31 @@
+"""The result of a solve."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from fieldfix.solvers.arrays import Flags, Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fix:
+    """Positions of `n` nodes from `k` measurements, in the unit of the ranges.
+
+    Texts are plain and name no node, since the solvers know only indices.
+    """
+
+    positions: Floats  # (n, dim); NaN where a node cannot be placed, or only its height cannot
+    outliers: Flags  # (k,), in the order given
+    residuals: Floats  # (k,), measured less fitted; NaN where an end has no position
+    noise: float  # standard deviation of a good measurement
+    iterations: int
+    reasons: Mapping[int, str]  # why each node with a NaN in its position has one
+    suspect_anchors: Mapping[int, str] = field(default_factory=dict)  # and the evidence
+    scale: float = 1.0  # measured range = scale * distance + offset
+    offset: float = 0.0
+    compute_covariance: Callable[[], Floats] = field(repr=False)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """(n, dim, dim), computed on first use."""
+        return self.compute_covariance()

@@ -1,0 +1,1 @@
+"""Positions of moving nodes, from one epoch to the next."""

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from fieldfix.cli import cli
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.register_profile("long", max_examples=20_000, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def shared():
+    """Measured data and captures, which other people own and the repository does not hold."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the outside data in ../shared")
+    return folder
+
+
+@pytest.fixture
+def run_cli():
+    """Run a command in this process. Any exception that would show a traceback fails the test."""
+    return lambda *words: CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from fieldfix.runtime.layout import MAX_NODES, XY, Name, Number, Point, Positive
+from fieldfix.runtime.layout import MAX_NODES, XY, Name, Point, Positive
 
 Count = Annotated[int, Meta(ge=0, le=MAX_NODES)]
 Time = Annotated[float, Meta(ge=-1e12, le=1e12)]
@@ -87,7 +87,7 @@ class Replan(Action):
     add: Count = 0
     max_moves: Count | None = None
     stay: list[Name] = []
-    spacing: Annotated[Number, Meta(ge=0)] = 0.0
+    spacing: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
     radio_range: Positive | None = None  # keep the layout localizable within it
     method: Literal["auto", "rsspin"] = "auto"
 

@@ -1,0 +1,158 @@
+"""The one table reader: named columns of ids, numbers, lengths and times."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+
+from fieldfix.drivers.files import times
+from fieldfix.drivers.files.cells import CellError, decimal_marks, parse_names, parse_numbers
+from fieldfix.drivers.files.header import ROLES, Column, parse_header, roles
+from fieldfix.drivers.files.sheet import Sheet, read_sheet
+from fieldfix.drivers.units import convert
+
+CALENDAR = ("year", "month", "day", "hour", "minute", "second")
+
+
+def read_table(path: Path, accepts: Callable[[set[str]], bool], needs: str) -> "Table":
+    """Read the table under the header whose roles `accepts` takes, and `needs` describes."""
+    return Table(read_sheet(Path(path), lambda row: accepts(roles(parse_header(row))), needs))
+
+
+class Table:
+    """Cells by column. Every method's error names the file, line, column and cause."""
+
+    def __init__(self, sheet: Sheet, units_row: bool = True) -> None:
+        self.sheet, self.path = sheet, sheet.path
+        self.columns = parse_header(sheet.header)
+        self._by_key: dict[str, list[int]] = {}
+        for column in self.columns:
+            self._by_key.setdefault(column.key, []).append(column.place)
+        rows: Iterator[list[str]] = (row for _, row in sheet.rows())
+        first = list(islice(rows, 1))
+        self._first_row = int(units_row and bool(first) and self._take_units(first[0]))
+        rows = chain(first[self._first_row :], rows)
+        # A column is kept as a few long strings, since a string for each cell takes 60 bytes.
+        self._pieces: list[list[str]] = [[] for _ in self.columns]
+        self.length = 0
+        while block := list(islice(rows, max(16, 1024 // len(self.columns)))):
+            self.length += len(block)
+            for pieces, cells in zip(self._pieces, zip(*block, strict=True), strict=True):
+                pieces.append("\0".join(cells))
+        if not self.length:
+            raise ValueError(f"{self.path}: no rows below the header")
+
+    def _take_units(self, row: list[str]) -> bool:
+        """Take a first row with no number and no id as the columns' units."""
+        units = [cell.strip(" ([])-") for cell in row]
+        ids = filter(None, map(self.find, ("node", "a", "b")))
+        if any(re.match(r"[+.]?\d", unit) for unit in units) or any(units[c.place] for c in ids):
+            return False
+        self.columns = [c._replace(unit=c.unit or units[c.place] or None) for c in self.columns]
+        return True
+
+    def find(self, role: str) -> Column | None:
+        for key in ROLES.get(role, (role,)):
+            places = self._by_key.get(key, [])
+            if len(places) > 1:
+                line = self.sheet.header_line
+                raise ValueError(f"{self.path}, line {line}: two columns are named {key!r}")
+            if places:
+                return self.columns[places[0]]
+        return None
+
+    def find_all(self, *wanted: str) -> list[Column]:
+        """A column for each role, or none at all."""
+        found = [column for role in wanted if (column := self.find(role))]
+        return found if len(found) == len(wanted) else []
+
+    def error(self, row: int, cause: str) -> ValueError:
+        line, _ = next(islice(self.sheet.rows(), row + self._first_row, None))
+        return ValueError(f"{self.path}, line {line}: {cause}")
+
+    def cells(self, column: Column) -> list[str]:
+        return "\0".join(self._pieces[column.place]).split("\0")
+
+    def names(self, column: Column) -> list[str]:
+        cells = self.cells(column)
+        with self._blaming(column, cells):
+            return parse_names(cells)
+
+    def ids(self, column: Column, measured: list[float]) -> list[str]:
+        """Names, which every row needs that has a measurement."""
+        names = self.names(column)
+        if "" in names:
+            for row, (name, number) in enumerate(zip(names, measured, strict=True)):
+                if not name and number == number:
+                    raise self.error(row, f"column {column.title!r} is empty")
+        return names
+
+    def numbers(self, column: Column) -> list[float]:
+        """NaN where a cell is empty or says that it is missing."""
+        cells = self.cells(column)
+        with self._blaming(column, cells):
+            return parse_numbers(cells, self.sheet.separator, lambda: self._decimal_marks)
+
+    def lengths(self, column: Column) -> list[float]:
+        """Metres, from the unit in the header."""
+        try:
+            metres = convert(1.0, column.unit or "m", "m")
+        except ValueError:
+            raise ValueError(
+                f"{self.path}, line {self.sheet.header_line}: column {column.title!r} is in"
+                f" {column.unit!r}, which is not a known unit of length"
+            ) from None
+        numbers = self.numbers(column)
+        return numbers if metres == 1 else [round(number * metres, 12) for number in numbers]
+
+    def time_columns(self) -> list[Column]:
+        """One column, a date and a time, or year, month, day and so on."""
+        if self.find_all("year", "month"):
+            calendar = list(filter(None, map(self.find, CALENDAR)))
+            if not self.find("time") and not self.find("date"):
+                return calendar
+        return list(filter(None, map(self.find, ("date", "time"))))
+
+    def times(self) -> list[float] | None:
+        """Seconds, since 1970 if the file gives dates; NaN where missing."""
+        columns = self.time_columns()
+        if not columns:
+            return None
+        if columns[0].key == "year":
+            return self._calendar_times(columns)
+        column = columns[-1]
+        cells = self.cells(column)
+        hint = " ".join(c.unit for c in columns if c.unit)
+        if times.are_numbers(cells):
+            seconds = times.from_numbers(self.numbers(column), column.unit, "dat" in column.key)
+            if len(columns) == 2 and not any(t > times.DATED_FROM for t in seconds):
+                raise self.error(0, f"{column.title} must be hh:mm[:ss] beside a column of dates")
+            return seconds
+        if len(columns) == 2 and any(re.match(r"\s*\d\d?:", cell) for cell in cells[:100]):
+            days = self.cells(columns[0])
+            cells = [f"{day} {clock}".strip() for day, clock in zip(days, cells, strict=True)]
+        with self._blaming(column, cells):
+            return times.from_dates(cells, hint)
+
+    def _calendar_times(self, columns: list[Column]) -> list[float]:
+        parts = {column.key: self.numbers(column) for column in columns}
+        whole = [parts.get(key, [float(key == "day")] * self.length) for key in CALENDAR]
+        layout = "{:04.0f}-{:02.0f}-{:02.0f} {:02.0f}:{:02.0f}:{:06.3f}"
+        cells = list(map(layout.format, *whole))
+        with self._blaming(columns[0]._replace(title="the date"), cells):
+            return times.from_dates(cells)
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        return set().union(*(decimal_marks("\0".join(pieces)) for pieces in self._pieces))
+
+    @contextmanager
+    def _blaming(self, column: Column, cells: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            title = column.title if column.title.isprintable() else repr(column.title)
+            cause = f"{title or f'column {column.place + 1}'} {error.cell[:60]!r} {error}"
+            raise self.error(cells.index(error.cell), cause) from None

@@ -1,0 +1,144 @@
+"""All that a tracker remembers, as plain numbers and arrays that can be checkpointed."""
+
+from dataclasses import dataclass, field, fields
+from typing import Self
+
+import numpy as np
+
+from fieldfix.solvers.arrays import Flags, Floats, Indices
+
+MODES = 4  # motion models per node: still, gentle, usual and abrupt
+FRESH_SWEEPS = 3.0  # a link counts for this many of its node's periods
+
+
+@dataclass
+class Table:
+    """Arrays that share their first axis."""
+
+    def take(self, rows: Indices | Flags) -> Self:
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    def put(self, rows: Indices, other: Self) -> None:
+        for name, column in vars(self).items():
+            column[rows] = getattr(other, name)
+
+    def joined(self, other: Self) -> Self:
+        names = (column.name for column in fields(self))
+        return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+
+
+@dataclass
+class Nodes(Table):
+    """One row a node. A motion state is a position followed by a velocity."""
+
+    anchored: Flags
+    height: Floats  # NaN unless known
+    # The filter, as of `stamp`.
+    tracked: Flags
+    stamp: Floats
+    mode_means: Floats  # (n, MODES, 2 dim)
+    mode_covariances: Floats  # (n, MODES, 2 dim, 2 dim)
+    mode_weights: Floats  # (n, MODES)
+    mean: Floats  # the modes merged
+    covariance: Floats
+    agility: Floats  # spectral density of the usual acceleration
+    # What has been learned of the node's measurements.
+    noise: Floats  # of a good range
+    samples: Floats  # how many ranges the noise rests on
+    persistence: Floats  # variance of the range error that averaging does not remove
+    floor: Floats  # (n, dim, dim), the position error that comes of it
+    period: Floats  # between two readings of one link
+    sweeps: Floats  # how many intervals the period rests on
+    cadence: Floats  # between two ready-made positions
+    reach: Floats  # a typical range
+    # When things last happened.
+    heard: Floats  # a good measurement
+    pinned: Floats  # enough of them to place the node
+    observed: Floats  # a ready-made position
+    review_at: Floats  # when the next review is due
+    # The last review's verdict.
+    support: Indices  # anchors that were heard
+    odds: Floats  # log odds of the track against its best rival
+    level: Flags  # the rival differs only in height
+    flat: Flags  # the anchors lie in a line or a plane
+
+    @classmethod
+    def blank(cls, count: int, dim: int) -> Self:
+        def filled(value: float, *shape: int) -> Floats:
+            return np.full((count, *shape), value)
+
+        return cls(
+            anchored=np.zeros(count, bool),
+            height=filled(np.nan),
+            tracked=np.zeros(count, bool),
+            stamp=filled(0.0),
+            mode_means=filled(0.0, MODES, 2 * dim),
+            mode_covariances=filled(0.0, MODES, 2 * dim, 2 * dim),
+            mode_weights=filled(1 / MODES, MODES),
+            mean=filled(0.0, 2 * dim),
+            covariance=filled(0.0, 2 * dim, 2 * dim),
+            agility=filled(0.0),
+            noise=filled(0.0),
+            samples=filled(0.0),
+            persistence=filled(0.0),
+            floor=filled(0.0, dim, dim),
+            period=filled(2.0),
+            sweeps=filled(0.0),
+            cadence=filled(2.0),
+            reach=filled(0.0),
+            heard=filled(-np.inf),
+            pinned=filled(-np.inf),
+            observed=filled(-np.inf),
+            review_at=filled(-np.inf),
+            support=np.zeros(count, np.intp),
+            odds=filled(0.0),
+            level=np.zeros(count, bool),
+            flat=np.zeros(count, bool),
+        )
+
+
+@dataclass
+class Links(Table):
+    """The latest reading of each pair and kind, in the order of `key`."""
+
+    key: Indices
+    value: Floats  # as measured
+    time: Floats
+    residual: Floats  # at the last review
+
+    @classmethod
+    def blank(cls, keys: Indices) -> Self:
+        return cls(keys, np.zeros(len(keys)), np.full(len(keys), -np.inf), np.zeros(len(keys)))
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls.blank(np.zeros(0, np.intp))
+
+
+@dataclass
+class Observation:
+    node: int
+    time: float
+    position: list[float]
+    std: float
+
+
+@dataclass
+class TrackerState:
+    dim: int
+    method: str
+    defer_above: int | None
+    nodes: Nodes
+    links: Links
+    anchors: dict[int, list[float]] = field(default_factory=dict)
+    anchor_std: dict[int, float] = field(default_factory=dict)
+    heights: dict[int, float] = field(default_factory=dict)
+    speed: float | None = None
+    side: str | None = None
+    time: float = -np.inf
+    tidied: float = -np.inf
+    scale: float = 1.0
+    offset: float = 0.0
+    observations: list[Observation] = field(default_factory=list)
+    reasons: dict[int, str] = field(default_factory=dict)
+    suspects: dict[int, str] = field(default_factory=dict)

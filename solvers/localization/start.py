@@ -1,0 +1,102 @@
+"""A rough shape for a connected network, from its ranges alone."""
+
+import numpy as np
+
+from fieldfix.solvers.arrays import Floats, Indices
+from fieldfix.solvers.localization.graph import Graph
+
+LANDMARKS = 24
+
+
+def is_multi_hop(graph: Graph) -> bool:
+    """Whether the missing pairs are the distant ones, rather than a random choice.
+
+    If they are, a node's neighbours are linked to each other more often than other pairs are.
+    """
+    density = graph.degree.mean() / (graph.nodes - 1)
+    if density < 0.02 or graph.degree.mean() < 8:
+        return bool(density < 1)
+    closed = possible = 0
+    for node in np.argsort(graph.degree, kind="stable")[:: -(-graph.nodes // 4)]:
+        near = np.zeros(graph.nodes, bool)
+        near[graph.neighbours(node)] = True
+        closed += int(np.count_nonzero(near[graph.a] & near[graph.b]))
+        possible += graph.degree[node] * (graph.degree[node] - 1) // 2
+    return bool(closed > possible * (density + 0.2 * (1 - density)))
+
+
+def mean_filled_shape(graph: Graph, ranges: Floats, dim: int) -> Floats:
+    """Classical scaling with the mean square in every gap, by subspace iteration on the links."""
+    squares = np.minimum(ranges, 3 * ranges.mean()) ** 2
+    matrix = np.zeros((graph.nodes, graph.nodes), np.float32)
+    matrix[graph.a, graph.b] = matrix[graph.b, graph.a] = 1 - squares / squares.mean()
+    basis = np.random.default_rng(0).standard_normal((graph.nodes, dim + 4)).astype(np.float32)
+    for _ in range(2):
+        for _ in range(3):
+            basis = matrix @ basis
+            basis -= basis.mean(axis=0)
+        basis = np.linalg.qr(basis)[0]
+    values, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
+    shape = basis @ vectors[:, -dim:] * np.sqrt(np.abs(values[-dim:]))
+    return _to_scale(graph, ranges, shape.astype(float), dim)
+
+
+def path_filled_shape(graph: Graph, ranges: Floats, dim: int, floor: float = 1.0) -> Floats:
+    """Landmark scaling of shortest paths.
+
+    One range that is far too short would be a short cut that folds the map, so no link counts
+    as shorter than `floor` times the median.
+    """
+    lengths = np.clip(ranges, *np.median(ranges) * np.array([floor, 3]))
+    marks = np.random.default_rng(0).permutation(graph.nodes)[: LANDMARKS + graph.nodes // 250]
+    squares = shortest_paths(graph, lengths, marks) ** 2
+    squares -= squares.mean(axis=0)
+    squares -= squares.mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(squares @ squares.T)
+    shape = squares.T @ vectors[:, -dim:] / (np.abs(values[-dim:]) + 1e-12 * values[-1]) ** 0.25
+    return _to_scale(graph, ranges, shape, dim)
+
+
+def shortest_paths(graph: Graph, lengths: Floats, sources: Indices) -> Floats:
+    """(len(sources), n)."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
+    arcs = graph.arcs
+    layout = arcs.target.astype(np.int32), np.append(arcs.first, len(arcs.link)).astype(np.int32)
+    matrix = csr_array((lengths[arcs.link], *layout), shape=(graph.nodes,) * 2)
+    return np.asarray(dijkstra(matrix, indices=sources), float)
+
+
+def _to_scale(graph: Graph, ranges: Floats, shape: Floats, dim: int) -> Floats:
+    """Stretch to the ranges. A slight jitter parts nodes that coincide or lie in one line."""
+    shape = np.pad(shape, [(0, 0), (0, dim - shape.shape[1])]) if shape.shape[1] < dim else shape
+    typical = np.minimum(ranges, 3 * ranges.mean()).mean()
+    shape = shape * (typical / (graph.lengths(shape).mean() or 1))
+    return shape + np.random.default_rng(0).normal(0, 0.01 * typical, shape.shape)
+
+
+def relax(graph: Graph, ranges: Floats, shape: Floats, steps: int) -> Floats:
+    """ER-GoDEC on the factor: fit coordinates, whose squared distances are the low-rank term.
+
+    Each step shrinks the residuals past a threshold, which is the sparse term, and moves every
+    node by stress majorization with momentum. The threshold falls with the residuals.
+    """
+    arcs, unit = graph.arcs, float(ranges.mean())
+    wanted = (ranges / unit).astype(np.float32)[arcs.link]
+    axes = np.ascontiguousarray((shape - shape.mean(axis=0)).T / unit, np.float32)
+    velocity = np.zeros_like(axes)
+    threshold = 0.3**2
+    for kept in np.linspace(0.7, 0.45, steps).tolist():
+        vectors = axes.repeat(graph.degree, axis=1)
+        vectors -= axes.take(arcs.target, axis=1, mode="wrap")
+        lengths = np.sqrt(np.einsum("ik,ik->k", vectors, vectors) + 1e-12)
+        residuals = wanted - lengths
+        weights = threshold / (threshold + residuals * residuals)
+        totals = np.add.reduceat(weights, arcs.first)
+        vectors *= weights * residuals / lengths
+        velocity *= 0.6
+        velocity += np.add.reduceat(vectors, arcs.first, axis=1) * (1.5 / totals)
+        axes += velocity
+        threshold = max(threshold * (kept * len(weights) / float(totals.sum())) ** 3, 1e-8)
+    return axes.T.astype(float) * unit

@@ -1,0 +1,1 @@
+"""Transports move bytes. Framing is the decoders' job, and reconnecting is the caller's."""

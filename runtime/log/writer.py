@@ -1,0 +1,112 @@
+"""Writing segments. A segment is written once and never appended to."""
+
+import os
+from collections.abc import Iterable
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+from mcap.records import Message
+from mcap.writer import Writer
+
+from fieldfix.runtime.inputs import Checkpoint, Configure, Input
+from fieldfix.runtime.log.segment import (
+    CHECKPOINTS,
+    SIGNATURE,
+    VERSION,
+    Record,
+    nanoseconds,
+    segment_paths,
+)
+
+SEGMENT_BYTES = 4 * 2**20
+SEGMENT_RECORDS = 50_000  # bounds the time that a repair takes
+CHUNK_BYTES = 2**18  # uncompressed; damage costs whole chunks
+
+_CHANNELS = {kind: n for n, kind in enumerate([Checkpoint, *get_args(Input)], CHECKPOINTS)}
+_encode = msgspec.json.Encoder().encode
+
+
+@cache
+def _schema(kind: type) -> bytes:
+    """With the record's own properties at the top, where viewers look for them."""
+    schema = msgspec.json.schema(kind)
+    definitions = schema["$defs"]
+    return _encode({**definitions.pop(kind.__name__), "$defs": definitions})
+
+
+class SegmentWriter:
+    """Any method may raise OSError, after which only `abandon` is of use."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records = 0
+        self._file = path.open("wb")
+        self._mcap = Writer(self._file, chunk_size=CHUNK_BYTES)
+        self._mcap.start(library=f"{SIGNATURE}{VERSION}")
+        for kind in _CHANNELS:
+            schema = self._mcap.register_schema(kind.__name__, "jsonschema", _schema(kind))
+            self._mcap.register_channel(kind.__name__.lower(), "json", schema)
+
+    def is_full(self, limit: int = SEGMENT_BYTES) -> bool:
+        return self.records >= SEGMENT_RECORDS or self._file.tell() >= limit
+
+    def write(self, record: Record) -> None:
+        self._add(_CHANNELS[type(record)], nanoseconds(record.time), _encode(record))
+
+    def copy(self, message: Message) -> None:
+        self._add(message.channel_id, message.log_time, message.data)
+
+    def flush(self) -> None:
+        """What was written now outlives this process."""
+        self._mcap.flush()  # type: ignore[no-untyped-call]
+
+    def sync(self) -> None:
+        """What was flushed now outlives a power cut. Another thread may write meanwhile."""
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        with self._file:
+            self._mcap.finish()  # type: ignore[no-untyped-call]
+            self._file.flush()
+            self.sync()
+
+    def abandon(self) -> None:
+        """Close the file as it is, and write nothing more to it."""
+        self._file.raw.close()
+
+    def _add(self, channel: int, time_ns: int, data: bytes) -> None:
+        self._mcap.add_message(channel, time_ns, data, time_ns)
+        self.records += 1
+
+
+def next_segment(folder: Path) -> Path:
+    paths = segment_paths(folder)
+    return folder / f"{int(paths[-1].stem) + 1 if paths else 1:08}.mcap"
+
+
+def write_log(folder: Path, records: Iterable[Record]) -> None:
+    """Add records to a log folder, in new segments. Those after the first start at a checkpoint."""
+    folder.mkdir(parents=True, exist_ok=True)
+    pending = iter(records)
+    opening: list[Record] | None = []
+    configuration: list[Configure] = []
+    while opening is not None:
+        with closing(SegmentWriter(next_segment(folder))) as segment:
+            for record in opening:
+                segment.write(record)
+            opening = None
+            for record in pending:
+                if isinstance(record, Checkpoint) and segment.is_full():
+                    opening = [*(restated(each, record.time) for each in configuration), record]
+                    break
+                if isinstance(record, Configure):
+                    configuration = [record]
+                segment.write(record)
+
+
+def restated(configuration: Configure, time: float) -> Configure:
+    """The settings in force, to open a segment with. Applying them again changes nothing."""
+    return Configure(time, configuration.layout, configuration.files)

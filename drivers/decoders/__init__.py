@@ -20,6 +20,36 @@ class Format(NamedTuple):
 FORMATS = {
     "json": Format("fieldfix's own JSON", "native_json.JsonDecoder", 115200),
     "csv": Format("fieldfix's own CSV", "native_csv.CsvDecoder", 115200),
+    "dwm1001": Format("Qorvo DWM1001 tag or listener", "dwm1001.Dwm1001Decoder", 115200),
+    "dwm1001-gateway": Format(
+        "Qorvo DWM1001 gateway",
+        "dwm1001_gateway.Dwm1001GatewayDecoder",
+        topic="dwm/node/+/uplink/+",
+    ),
+    "trek1000": Format("Decawave TREK1000 or a clone", "trek1000.Trek1000Decoder", 115200),
+    "dwm3001cdk": Format("Qorvo DWM3001CDK", "dwm3001cdk.Dwm3001cdkDecoder", 115200),
+    "mauwb": Format("Makerfabs MaUWB", "mauwb.MauwbDecoder", 115200),
+    "arduino-dw1000": Format(
+        "arduino-dw1000 sketch", "arduino_dw1000.ArduinoDw1000Decoder", 115200
+    ),
+    "linktrack": Format("Nooploop LinkTrack", "linktrack.LinktrackDecoder", 921600),
+    "espresense": Format(
+        "ESPresense", "espresense.EspresenseDecoder", topic="espresense/devices/+/+"
+    ),
+    "micromodem": Format("WHOI Micromodem", "micromodem.MicromodemDecoder", 19200),
+    "nm3": Format("NM3 acoustic modem", "nm3.Nm3Decoder", 9600),
+    "nmea": Format("NMEA 0183 instrument", "nmea.NmeaDecoder", 4800),
+    "senml": Format("SenML", "senml.SenmlDecoder", 115200),
+    "columns": Format("columns of numbers, as from Sea-Bird", "columns.ColumnsDecoder", 9600),
+    "zigbee2mqtt": Format("Zigbee2MQTT", "zigbee2mqtt.Zigbee2mqttDecoder", topic="zigbee2mqtt/#"),
+    "tasmota": Format("Tasmota", "tasmota.TasmotaDecoder", topic="tele/+/SENSOR"),
+    "things-stack": Format(
+        "The Things Stack", "lorawan.ThingsStackDecoder", topic="v3/+/devices/+/up"
+    ),
+    "chirpstack": Format(
+        "ChirpStack", "lorawan.ChirpstackDecoder", topic="application/+/device/+/event/up"
+    ),
+    "mapping": Format("any JSON, by a mapping", "mapping.MappingDecoder", 115200),
 }
 
 

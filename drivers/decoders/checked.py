@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from hashlib import blake2b
+
+from msgspec import json
 
 from fieldfix.drivers import units
 from fieldfix.drivers.decoders.redaction import pseudonym
-from fieldfix.drivers.readings import MAX_NAME, Position, Range, Signal, Value
+from fieldfix.drivers.readings import MAX_NAME, Position, Range, Reading, Signal, Value
 
 MAX_LENGTH = 1e8  # metres
 MAX_VALUE = 1e30
@@ -94,3 +97,8 @@ def seconds(time: float | str) -> float:
     while count > 1e11:  # past the year 5000, so Unix time in ms, us or ns
         count /= 1000
     return count
+
+
+def identity(message: str, reading: Reading) -> str:
+    """An id for one of the readings in the message that `message` identifies."""
+    return f"{message}:{blake2b(json.encode(reading), digest_size=8).hexdigest()}"

@@ -1,8 +1,6 @@
 """The keys of the native `json` and `csv` formats, and the readings that they make."""
 
-from hashlib import blake2b
-
-from msgspec import Struct, json
+from msgspec import Struct
 
 from fieldfix.drivers import units
 from fieldfix.drivers.decoders import checked
@@ -38,7 +36,7 @@ class RecordReader:
     """Turns records into readings, with an id wherever a repeat is surely a duplicate.
 
     A counter alone proves nothing, since it restarts with the device; it needs `boot` or a
-    calendar time beside it. Several readings may share one `seq`, so the id digests the rest.
+    calendar time beside it.
     """
 
     def __init__(self) -> None:
@@ -53,8 +51,7 @@ class RecordReader:
         for reading in found:
             reading.time = time
             if identity:
-                digest = blake2b(json.encode(reading), digest_size=8).hexdigest()
-                reading.id = f"{identity}:{digest}"
+                reading.id = checked.identity(identity, reading)
         return [*found]
 
     def _identity(self, record: Record, time: float | None) -> str | None:

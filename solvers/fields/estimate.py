@@ -1,0 +1,62 @@
+"""A field reconstructed from readings."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fieldfix.solvers.arrays import Flags, Floats, Singles
+from fieldfix.solvers.fields.posterior import Posterior
+from fieldfix.solvers.fields.screening import Screening, alike
+from fieldfix.solvers.fields.stuck import stuck_readings
+
+
+class Estimate:
+    """The field, (site,) or (time, site), and a verdict on each reading, shaped like the readings.
+
+    Missing, wild and stuck readings do not shape the field. Sites with no history are NaN.
+    """
+
+    outliers: Flags  # far from what the other sensors predict
+    stuck: Flags  # one of a run of equal values, while the other sensors saw a change
+    expected: Floats  # each reading as the other sensors predict it
+    expected_std: Floats
+
+    def __init__(self, posterior: Posterior, readings: Floats, phases: Floats, reused: bool):
+        """`phases` are the amplitudes of the cycle's modes, (time, 0) when there are no dates."""
+        self._posterior, self._phases, self._reused = posterior, phases, reused
+        self._shape = readings.shape[:-1]
+        series, sensors = np.atleast_2d(readings), posterior.sensors
+        baseline = sensors.mean + phases @ sensors.loadings[:, : phases.shape[1]].T
+        surprises, usable = series - baseline, np.isfinite(series)
+        screening = Screening(posterior, surprises, usable)
+        stuck = np.zeros(series.shape, bool)
+        if len(series) > 1:
+            stuck = stuck_readings(series, baseline + screening.expected, screening.std)
+        if stuck.any():
+            screening = Screening(posterior, surprises, usable & ~stuck)
+        self._used, self._pulls = screening.used, screening.pulls
+        self.outliers = (~np.isnan(series) & ~stuck & ~screening.used).reshape(readings.shape)
+        self.stuck = stuck.reshape(readings.shape)
+        self.expected = (baseline + screening.expected).reshape(readings.shape)
+        self.expected_std = screening.std.reshape(readings.shape)
+
+    @cached_property
+    def values(self) -> Singles:
+        posterior = self._posterior
+        if self._reused and not self._phases.size:
+            # This puts its prediction in place of each unused reading, so one gain serves always.
+            field = (self._pulls @ posterior.covariance).astype(np.float32) @ posterior.gain
+        else:
+            field = posterior.field(self._pulls, self._phases)
+        field += posterior.model.mean
+        return field.reshape(*self._shape, field.shape[1])
+
+    @cached_property
+    def std(self) -> Singles:
+        """The standard deviation of each value's error."""
+        mean = self._posterior.model.mean
+        std = np.empty((len(self._used), len(mean)), np.float32)
+        for steps in alike(self._used):
+            std[steps] = np.sqrt(self._posterior.variance(self._used[steps[0]]))
+        std[:, np.isnan(mean)] = np.nan
+        return std.reshape(*self._shape, len(mean))

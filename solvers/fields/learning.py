@@ -1,0 +1,73 @@
+"""From a cleaned history to a model: its cycle, its modes and how long it remembers."""
+
+import numpy as np
+
+from fieldfix.solvers.arrays import Floats, Indices
+from fieldfix.solvers.fields.blocks import quadratic_forms
+from fieldfix.solvers.fields.cleaning import LowRank
+from fieldfix.solvers.fields.cycle import NO_CYCLE, possible_cycles
+from fieldfix.solvers.fields.model import DEFAULT_MEMORY, FieldModel
+from fieldfix.solvers.fields.validation import Gaussian, Trial, regressors
+
+TRUSTED = 0.3
+
+
+class Lesson:
+    """What a history teaches, with the cycle that does best on held-out time."""
+
+    def __init__(
+        self,
+        history: LowRank,
+        seconds: Floats | None,
+        areas: Floats,
+        allowed: Indices,
+        count: int,
+        cyclic: bool,
+    ) -> None:
+        self.history, self._seconds, self._allowed = history, seconds, allowed
+        self._rest = float(areas @ history.residual)
+        cycles = [NO_CYCLE, *([] if seconds is None else possible_cycles(seconds))]
+        self.periods, self.cycle_error = NO_CYCLE, None
+        if len(cycles) > 1:
+            errors = np.array([self._trial(periods, count).errors for periods in cycles])
+            self.periods = cycles[int(errors[:, -1].argmin())] if cyclic else NO_CYCLE
+            if errors[:, 0].argmin():
+                self.cycle_error = float(np.sqrt(errors[:, 0].min() + self._rest))
+
+    def trial(self, count: int) -> Trial:
+        return self._trial(self.periods, count)
+
+    def model(self) -> FieldModel:
+        """The model as yet without sites, labels or calibration."""
+        history, design = self.history, self._design(self.periods)
+        fit = Gaussian.fit(history.scores, design, TRUSTED)
+        patterns, offset, cycle = history.patterns, fit.coefficients[0], fit.coefficients[1:]
+        residual = history.residual + quadratic_forms(patterns, fit.doubtful).clip(0)
+        # A short history cannot show that a site is steady, so each leans a little to the typical.
+        present = np.isfinite(history.mean)
+        residual += present * np.median(residual[present]) / len(history.scores)
+        return FieldModel(
+            mean=history.mean + patterns @ offset.astype(np.float32),
+            modes=patterns @ np.hstack([cycle.T, fit.root]).astype(np.float32),
+            residual=residual.astype(np.float32),
+            unforeseen=np.zeros(len(residual), np.float32),
+            sites=np.empty(0, np.intp),
+            periods=self.periods,
+            memory=self._memory(history.scores - design @ fit.coefficients),
+            cycle_error=self.cycle_error,
+        )
+
+    def _design(self, periods: Floats) -> Floats:
+        return regressors(len(self.history.scores), self._seconds, periods)
+
+    def _trial(self, periods: Floats, count: int) -> Trial:
+        return Trial(self.history, self._design(periods), TRUSTED, self._allowed, count)
+
+    def _memory(self, anomalies: Floats) -> float:
+        """Seconds in which anomalies fade by 1/e, from their change over one usual step."""
+        if self._seconds is None or not (gaps := np.diff(self._seconds)).any():
+            return DEFAULT_MEMORY
+        step = np.quantile(gaps[gaps > 0], 0.5, method="lower")
+        changes = np.diff(anomalies, axis=0)[(gaps > 0) & (gaps <= 1.5 * step)]
+        correlation = 1 - np.mean(changes**2) / (2 * np.mean(anomalies**2) + 1e-300)
+        return float(-step / np.log(np.clip(correlation, 0.05, 1 - 1e-6)))

@@ -1,0 +1,175 @@
+"""RSSPIN: robust sparse sensor placement based on indicators of noise.
+
+From J. Mar. Sci. Eng. 12(7), 1220 (2024), whose symbols and equation numbers are used here.
+docs/methods-fields.md lists the departures from the printed algorithm.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fieldfix.solvers.arrays import Floats, Indices, Singles
+from fieldfix.solvers.fields.blocks import blocks
+
+_EXTRAPOLATION_LIMIT = 0.5  # the paper's delta
+
+
+@dataclass(frozen=True, eq=False)
+class RsspinFit:
+    """The history X, (site, time), fitted as A C X."""
+
+    selection: Singles  # C, (p, site): not negative, few columns in use, rows of unit length
+    reconstruction: Singles  # A, (site, p)
+    filled: Singles  # X, with the fit in place of gaps and outliers
+    objectives: Floats  # equation 10 after each iteration, for X scaled to unit RMS
+
+    @property
+    def strengths(self) -> Floats:
+        """(site,) length of each column of C."""
+        return np.asarray(np.linalg.norm(self.selection, axis=0), float)
+
+    @property
+    def sites(self) -> Indices:
+        return np.argsort(-self.strengths, kind="stable")[: len(self.selection)]
+
+    def gain(self, sites: Indices) -> Floats:
+        """Equation 37: the (site, sensor) matrix that turns readings into a field."""
+        inverse = np.linalg.pinv(self.filled[sites].astype(float), rtol=1e-5)
+        return np.asarray(self.reconstruction @ (self.selection @ self.filled @ inverse))
+
+
+def noise_weights(squares: Singles, beta: ArrayLike, gamma: ArrayLike) -> Singles:
+    """Equation 29, from squared residuals: near 1 for small noise and 0 for an outlier."""
+    return np.asarray(0.5 - 0.5 * np.tanh((squares / 2 - beta) / np.multiply(2, gamma)), np.float32)
+
+
+def rsspin(
+    history: ArrayLike,
+    count: int,
+    *,
+    alpha: float | None = None,
+    beta: float | None = None,
+    gamma: float | None = None,
+    iterations: int = 150,
+) -> RsspinFit:
+    """Choose `count` sensors for a (site, time) history with NaN where it is missing.
+
+    By default alpha rises until `count` columns of C are left, and beta and gamma follow the size
+    of the residuals. Given ones apply to the history scaled to unit RMS. An iteration costs
+    O(count * site * time). The problem is not convex: the result depends on the seeded start.
+    """
+    data = np.array(history, dtype=np.float32, order="C")
+    known = np.isfinite(data)
+    data[~known] = 0
+    scale = float(np.sqrt(np.vecdot(data, data).sum(dtype=float) / max(known.sum(), 1))) or 1.0
+    data /= scale
+    filled = data.copy()
+    selection = _random_start(data, count)
+    reconstruction, signals = _regress(filled, selection)
+    norm = _squared_norm(data)
+    ahead, momentum, lipschitz = selection, 1.0, 0.0
+    objectives: list[float] = []
+    misfit = 1.0
+    for iteration in range(iterations):
+        # Equations 16 and 18. With the fit in place of what W turns down, W . (X - A C X) is
+        # filled - A C X, and no weight exceeds 1.
+        gram = reconstruction.T @ reconstruction
+        gradient = (gram @ (ahead @ filled) - reconstruction.T @ filled) @ filled.T
+        last_lipschitz, lipschitz = lipschitz, float(np.linalg.eigvalsh(gram)[-1]) * norm + 1e-12
+        stepped = np.maximum(ahead - gradient / lipschitz, 0)
+        progress = min((iteration + 1) / (0.8 * iterations), 1)
+        survivors = round(len(data) * (count / len(data)) ** progress)
+        threshold = _pruning(stepped, survivors) if alpha is None else alpha / lipschitz
+        previous, selection = selection, _shrink_columns(stepped, threshold, selection)
+
+        reconstruction, signals = _regress(filled, selection)
+        limit = max(12.5 * misfit, 0.5) if beta is None else beta
+        objective, misfit = _reweigh(
+            data, known, filled, (reconstruction, signals), limit, gamma or limit / 8
+        )
+        objective += (alpha or 0) * float(np.linalg.norm(selection, axis=0).sum())
+
+        last_momentum, momentum = momentum, (1 + (1 + 4 * momentum**2) ** 0.5) / 2
+        ahead = selection
+        if objectives and objective < objectives[-1]:  # equations 15 and 19; otherwise restart
+            cap = _EXTRAPOLATION_LIMIT * (last_lipschitz / lipschitz) ** 0.5
+            ahead = selection + min((last_momentum - 1) / momentum, cap) * (selection - previous)
+        objectives.append(objective)
+        settled = len(objectives) > 1 and abs(objectives[-2] - objective) < 1e-6 * abs(objective)
+        if settled and (alpha is not None or progress == 1):
+            break
+    filled *= scale
+    return RsspinFit(selection, reconstruction, filled, np.array(objectives))
+
+
+def _random_start(data: Singles, count: int) -> Singles:
+    """Each row leans to the sites that vary like one site, drawn for what the others miss."""
+    rng = np.random.default_rng(0)
+    lengths = np.sqrt(np.vecdot(data, data)) + 1e-12
+    unlike = np.ones(len(data))
+    rows = np.empty((count, len(data)), np.float32)
+    for row in rows:
+        odds = unlike * lengths**2 + 1e-30
+        seed = rng.choice(len(data), p=odds / odds.sum())
+        likeness = np.clip(data @ data[seed] / (lengths * lengths[seed]), 0, 1)
+        unlike = np.minimum(unlike, 1 - likeness**2)
+        row[:] = np.where(likeness > 0.3, likeness, 0) ** 16
+        row[seed] = 1
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def _squared_norm(data: Singles) -> float:
+    """The largest squared singular value, by power iteration."""
+    vector = data[np.vecdot(data, data).argmax()]
+    for _ in range(8):
+        vector = (data @ (vector / (np.linalg.norm(vector) + 1e-12))) @ data
+    return float(np.linalg.norm(vector))
+
+
+def _pruning(stepped: Singles, survivors: int) -> float:
+    """The threshold that leaves so many columns."""
+    lengths = np.linalg.norm(stepped, axis=0)
+    return float(np.sort(lengths)[-survivors - 1]) if survivors < len(lengths) else 0.0
+
+
+def _shrink_columns(stepped: Singles, threshold: float, fallback: Singles) -> Singles:
+    """Algorithm 1, then rows of unit length, so that A cannot grow to dodge the penalty."""
+    lengths = np.linalg.norm(stepped, axis=0)
+    shrunk = stepped * (np.maximum(lengths - threshold, 0) / np.maximum(lengths, 1e-20))
+    for row in np.flatnonzero(np.vecdot(shrunk, shrunk) < 1e-20):
+        shrunk[row, fallback[row].argmax()] = 1
+    return np.asarray(shrunk / np.linalg.norm(shrunk, axis=1, keepdims=True))
+
+
+def _regress(filled: Singles, selection: Singles) -> tuple[Singles, Singles]:
+    """Equation 24 on the filled history, which lowers the weighted equation 23. Gives A and C X."""
+    signals = selection @ filled
+    exact = signals.astype(float)
+    gram = exact @ exact.T
+    ridge = (1e-9 * gram.trace() + 1e-20) * np.eye(len(gram))
+    return filled @ np.linalg.solve(gram + ridge, exact).T.astype(np.float32), signals
+
+
+def _reweigh(
+    data: Singles,
+    known: ArrayLike,
+    filled: Singles,
+    factors: tuple[Singles, Singles],
+    beta: float,
+    gamma: float,
+) -> tuple[float, float]:
+    """Update W and refill the history. Gives F + H, and the weighted mean square residual."""
+    objective = misfit = weight = 0.0
+    for block in blocks(*data.shape):
+        fit, seen = factors[0][block] @ factors[1], np.asarray(known)[block]
+        residuals = (data[block] - fit) * seen
+        squares = residuals**2
+        weights = noise_weights(squares, np.float32(beta), np.float32(gamma)) * seen
+        np.add(fit, weights * residuals, out=filled[block])
+        # At the best W, an entry's share of F + H is a soft minimum of residual^2 / 2 and beta.
+        softness = gamma * np.log(np.maximum(weights, 1 - weights))
+        objective += float((np.minimum(squares / 2, beta) + softness).sum(dtype=float))
+        misfit += float(np.vdot(weights, squares))
+        weight += float(weights.sum())
+    return objective, misfit / max(weight, 1)

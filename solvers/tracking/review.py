@@ -7,7 +7,7 @@ flip, and notices when the ranges cannot tell a place from its mirror image.
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
-from fieldfix.solvers.tracking import links, motion
+from fieldfix.solvers.tracking import audit, links, motion
 from fieldfix.solvers.tracking.hypotheses import Sweeps
 from fieldfix.solvers.tracking.state import TrackerState
 from fieldfix.solvers.tracking.tags import FINEST, GATE
@@ -68,7 +68,7 @@ def _gather(
     anchors += age[..., None] * (velocity * tracked)[:, None]
     drift = nodes.covariance[rows, state.dim, state.dim][:, None]
     drift = np.where(tracked, drift, np.vecdot(velocity, velocity)[:, None] / 2)
-    variance = noise[:, None] ** 2 + nodes.covariance[references, 0, 0]
+    variance = noise[:, None] ** 2 + nodes.slack(references)
     variance += age**2 * (drift + nodes.agility[rows, None] * age / 3)
     drop = np.zeros_like(ranges)
     if dim < state.dim:
@@ -157,11 +157,15 @@ def _judge(
     )
     nodes.pinned[rows[pinned]] = when[pinned]
 
+    if (told := (nodes.odds[rows] >= SURE) & (sweeps.real.sum(axis=1) > dim)).any():
+        sweep = place, references, state.links.value[entries], sweeps.ranges - miss, sight
+        audit.remember(state, *(part[told] for part in sweep), sweeps.real[told])
+
     # Error that is still there a review later does not average out, and belongs in the ellipse.
     miss *= good
     lasting = np.vecdot(miss, state.links.residual[entries]) / np.maximum(support - dim, 1)
     state.links.residual[entries[sweeps.real]] = miss[sweeps.real]
     nodes.persistence[rows] += 0.1 * (lasting - nodes.persistence[rows])
-    bias = np.maximum(nodes.persistence[rows, None], 0) + nodes.covariance[references, 0, 0]
+    bias = np.maximum(nodes.persistence[rows, None], 0) + nodes.slack(references)
     gain = covariance @ (sight.mT * (good / sweeps.variance)[:, None])
     nodes.floor[rows, :dim, :dim] = (gain * bias[:, None]) @ gain.mT

@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
+from fieldfix.solvers.localization.godec import Decomposition
 
 MODES = 4  # motion models per node: still, gentle, usual and abrupt
+KEPT_ANCHORS = 8  # of one sweep, for the audit
 FRESH_SWEEPS = 3.0  # a link counts for this many of its node's periods
 
 
@@ -32,6 +34,7 @@ class Nodes(Table):
     """One row a node. A motion state is a position followed by a velocity."""
 
     anchored: Flags
+    suspicion: Floats  # how far the ranges to an anchor miss, if it seems misplaced
     height: Floats  # NaN unless known
     # The filter, as of `stamp`.
     tracked: Flags
@@ -55,12 +58,16 @@ class Nodes(Table):
     heard: Floats  # a good measurement
     pinned: Floats  # enough of them to place the node
     observed: Floats  # a ready-made position
+    peered: Floats  # a range to another node of unknown position
     review_at: Floats  # when the next review is due
     # The last review's verdict.
     support: Indices  # anchors that were heard
     odds: Floats  # log odds of the track against its best rival
     level: Flags  # the rival differs only in height
     flat: Flags  # the anchors lie in a line or a plane
+    # The last full solve of the network.
+    trusted: Floats  # how many links fitted
+    fix_covariance: Floats
 
     @classmethod
     def blank(cls, count: int, dim: int) -> Self:
@@ -69,6 +76,7 @@ class Nodes(Table):
 
         return cls(
             anchored=np.zeros(count, bool),
+            suspicion=filled(0.0),
             height=filled(np.nan),
             tracked=np.zeros(count, bool),
             stamp=filled(0.0),
@@ -89,12 +97,19 @@ class Nodes(Table):
             heard=filled(-np.inf),
             pinned=filled(-np.inf),
             observed=filled(-np.inf),
+            peered=filled(-np.inf),
+            trusted=filled(0.0),
+            fix_covariance=filled(0.0, dim, dim),
             review_at=filled(-np.inf),
             support=np.zeros(count, np.intp),
             odds=filled(0.0),
             level=np.zeros(count, bool),
             flat=np.zeros(count, bool),
         )
+
+    def slack(self, references: Indices) -> Floats:
+        """The variance that the doubt about these nodes' positions adds to a range."""
+        return self.covariance[references, 0, 0] + (2 * self.suspicion[references]) ** 2
 
 
 @dataclass
@@ -113,6 +128,41 @@ class Links(Table):
     @classmethod
     def empty(cls) -> Self:
         return cls.blank(np.zeros(0, np.intp))
+
+
+@dataclass
+class Visits(Table):
+    """One sweep of a tag from each place that was visited, less what its position explains."""
+
+    cell: Indices  # the place
+    anchors: Indices  # (places, KEPT_ANCHORS), -1 past the last
+    terms: Floats  # (places, KEPT_ANCHORS, 3): of the misfit, of a scale and of an offset
+    freedom: Floats  # (places, KEPT_ANCHORS), the share of each range that is redundant
+    reach: Floats  # the mean range
+
+    @classmethod
+    def blank(cls, cells: Indices) -> Self:
+        shape = len(cells), KEPT_ANCHORS
+        anchors = np.full(shape, -1, np.intp)
+        return cls(cells, anchors, np.zeros((*shape, 3)), np.zeros(shape), np.zeros(len(cells)))
+
+
+@dataclass
+class Sweep:
+    """The progress towards a network's next solve."""
+
+    time: float = -np.inf  # of the last one
+    links: int = 0  # that it used
+    noise: float = 0.0  # that it found
+    waiting: int = 0  # readings since
+
+    def is_due(self, time: float, periods: Floats) -> bool:
+        if not (self.waiting and len(periods)):
+            return False
+        return 2 * self.waiting >= self.links or time - self.time >= periods.mean()
+
+    def close(self, time: float, links: int) -> None:
+        self.time, self.links, self.waiting = time, links, 0
 
 
 @dataclass
@@ -137,6 +187,17 @@ class TrackerState:
     side: str | None = None
     time: float = -np.inf
     tidied: float = -np.inf
+    visits: Visits = field(default_factory=lambda: Visits.blank(np.zeros(0, np.intp)))
+    cell: float = 0.0  # the size of a place
+    audited: float = -np.inf
+    ranging: Sweep = field(default_factory=Sweep)
+    listening: Sweep = field(default_factory=Sweep)
+    quick_solves: int = 0  # still allowed before a full one
+    decomposition: Decomposition | None = None  # for IER-GoDEC
+    decomposed: Indices = field(default_factory=lambda: np.zeros(0, np.intp))  # its nodes
+    deferred: bool = False  # a cold solve waits to be handed over
+    deferred_until: float = -np.inf
+    seeds: Floats | None = None  # its result
     scale: float = 1.0
     offset: float = 0.0
     observations: list[Observation] = field(default_factory=list)

@@ -50,7 +50,7 @@ def _update(
     measured, counted = ranges[entries][:, None], real[:, None]
     age = (belief.time[:, None] - times)[:, None]
     own = nodes.noise[rows, None, None] ** 2
-    noise = own + nodes.covariance[references, 0, 0][:, None]
+    noise = own + nodes.slack(references)[:, None]
     noise = noise + (nodes.agility[rows, None] * motion.LEVELS)[..., None] * (age * age * age / 3)
     age = age[..., None]
 

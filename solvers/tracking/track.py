@@ -63,7 +63,11 @@ def report(state: TrackerState, readings: Readings, iterations: int) -> Track:
         noise=float(noise.sum() / len(noise)) if len(noise) else np.nan,
         iterations=iterations,
         reasons=reasons,
-        suspect_anchors=dict(state.suspects),
+        suspect_anchors=state.suspects
+        | {
+            anchor: f"ranges to it miss by about {nodes.suspicion[anchor]:.2g}, while the other anchors agree"
+            for anchor in nodes.suspicion.nonzero()[0].tolist()
+        },
         scale=state.scale,
         offset=state.offset,
         compute_covariance=lambda: covariance,

@@ -182,10 +182,18 @@ class Tracker:
 
     def take_deferred(self) -> Callable[[], Floats] | None:
         """Hand over, once, a cold solve that is waiting. Pass its result to `seed`."""
-        return None
+        state = self.state
+        if not state.deferred:
+            return None
+        state.deferred = False
+        return cooperative.cold_solve(state, observations.rank(state))
 
     def seed(self, positions: ArrayLike) -> None:
         """Start the next solve of the network from these positions (n, dim), NaN where unknown."""
+        state, seeds = self.state, np.array(positions, float)
+        if seeds.ndim != 2 or seeds.shape[1] != state.dim:
+            raise ValueError(f"positions must have shape (n, {state.dim}), not {seeds.shape}")
+        state.seeds, state.deferred, state.deferred_until = seeds, False, -np.inf
 
     def _admit(self, node: int) -> None:
         if not isinstance(node, int | np.integer) or not 0 <= node < MOST_NODES:

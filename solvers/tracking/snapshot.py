@@ -1,0 +1,128 @@
+"""The fresh links of a moving network as a still problem, and the way back to its tracks."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fieldfix.solvers.arrays import Flags, Floats, Indices
+from fieldfix.solvers.localization import Fix
+from fieldfix.solvers.localization.frame import align
+from fieldfix.solvers.localization.graph import Graph, norms
+from fieldfix.solvers.tracking import links, motion
+from fieldfix.solvers.tracking.review import CERTAIN, SURE
+from fieldfix.solvers.tracking.state import TrackerState
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Some of the tracker's nodes, renumbered. Each stands at the mean time of its links."""
+
+    rows: Indices  # their indices in the tracker
+    free: Flags  # to be solved for; the others serve as anchors
+    time: Floats
+    renewed: Floats  # the share of each node's links that no earlier solve has seen
+    start: Floats  # (n, dim), where they are expected; NaN if nowhere
+    graph: Graph
+    values: Floats
+
+    @classmethod
+    def of(cls, state: TrackerState, free: Flags, known: Flags, *, rssi: bool) -> Self | None:
+        """Gather the links among these nodes. None if there is nothing to solve."""
+        nodes, table, dim = state.nodes, state.links, state.dim
+        included = free | known
+        whole = Graph(len(free), *links.ends(table.key))
+        used = links.fresh(state) & (links.is_rssi(table.key) == rssi)
+        graph, kept = whole.only(used).among(included)
+        rows = included.nonzero()[0]
+        if not known.any() and np.isfinite(nodes.observed).any():
+            # The frame is that of ready-made positions, and none is fresh.
+            state.reasons.update(dict.fromkeys(rows.tolist(), "not connected to any anchor"))
+            return None
+        if not len(graph.a):
+            return None
+        values, ages = table.value[used][kept], state.time - table.time[used][kept]
+        degree = np.maximum(graph.degree, 1)
+        since = state.time - (state.listening if rssi else state.ranging).time
+        age, renewed = np.zeros(len(rows)), np.ones(len(rows))
+        if ages.any():
+            age, renewed = graph.total(ages) / degree, graph.total(ages < since) / degree
+        start = motion.positions_at(state, rows, state.time - age)
+        placed = nodes.anchored[rows] | nodes.tracked[rows]
+        if ages.any() and not rssi:
+            velocity = nodes.mean[rows, dim:].T
+            then = graph.vectors(start)
+            then += velocity[:, graph.a] * (age[graph.a] - ages)
+            then -= velocity[:, graph.b] * (age[graph.b] - ages)
+            change = (graph.lengths(start) - norms(then)) * (placed[graph.a] & placed[graph.b])
+            values = np.abs(values + change)
+        start[free[rows] & ~(placed & (nodes.odds[rows] >= SURE))] = np.nan
+        if state.seeds is not None and not rssi:
+            seeded = np.isnan(start[:, 0]) & (rows < len(state.seeds))
+            start[seeded] = state.seeds[rows[seeded]]
+        return cls(rows, free[rows], state.time - age, renewed, start, graph, values)
+
+    @property
+    def pairs(self) -> Indices:
+        return np.column_stack([self.graph.a, self.graph.b])
+
+    def among(self, kept: Flags) -> Self:
+        graph, links = self.graph.among(kept)
+        by_node = self.rows, self.free, self.time, self.renewed, self.start
+        return type(self)(*(column[kept] for column in by_node), graph, self.values[links])
+
+    def survey(self, state: TrackerState) -> dict[str, Any]:
+        """What is known beforehand, as arguments of `locate`."""
+        known = (~self.free).nonzero()[0]
+        std = np.sqrt(state.nodes.covariance[self.rows[known], 0, 0])
+        height = state.nodes.height[self.rows]
+        levelled = (self.free & np.isfinite(height)).nonzero()[0]
+        return {
+            "nodes": len(self.rows),
+            "dim": state.dim,
+            "anchors": dict(zip(known.tolist(), self.start[known], strict=True)),
+            "anchor_std": dict(zip(known.tolist(), std.tolist(), strict=True)),
+            "heights": dict(zip(levelled.tolist(), height[levelled].tolist(), strict=True)),
+            "side": state.side,
+        }
+
+    def adopt(self, state: TrackerState, fix: Fix) -> None:
+        """Take a full solve's verdict on each node, and its positions."""
+        nodes, rows, free = state.nodes, self.rows, self.free
+        for node in state.reasons.keys() & set(rows.tolist()):
+            del state.reasons[node]
+        state.reasons.update({int(rows[node]): why for node, why in fix.reasons.items()})
+        nodes.support[rows] = self.graph.degree
+        nodes.trusted[rows] = self.graph.total(~fix.outliers)
+        placed = free & np.isfinite(fix.positions[:, 0])
+        if not placed.any():
+            return
+        lengths = self.graph.lengths(fix.positions)
+        nodes.reach[rows[placed]] = np.nanmean(lengths)
+        level = np.isnan(fix.positions[:, -1])
+        positions, covariances = np.nan_to_num(fix.positions), fix.covariance.copy()
+        covariances[level, -1] = covariances[level, :, -1] = 0
+        nodes.fix_covariance[rows[placed]] = covariances[placed]
+        nodes.level[rows[placed]], nodes.odds[rows[placed]] = (
+            level[placed],
+            CERTAIN * ~level[placed],
+        )
+        self.follow(state, placed, positions, covariances)
+
+    def follow(
+        self, state: TrackerState, placed: Flags, positions: Floats, covariances: Floats
+    ) -> None:
+        """Pass the fixes of the placed nodes to their tracks."""
+        nodes, dim = state.nodes, state.dim
+        placed = placed & ((self.renewed > 0) | ~nodes.tracked[self.rows])
+        rows, positions = self.rows[placed], positions[placed]
+        # A reading that several fixes share is worth one in all.
+        share = np.where(nodes.tracked[rows], self.renewed[placed], 1.0)
+        covariances = covariances[placed] / share[:, None, None]
+        covariances += (1e-6 * nodes.reach[rows, None, None]) ** 2 * np.eye(dim)
+        if self.free.all() and (before := np.isfinite(nodes.heard[rows])).sum() > dim:
+            # With no anchors, hold the frame in which the network has moved least.
+            axes = slice(2 if np.isfinite(nodes.height[rows]).any() else dim)
+            spots = positions[:, axes]
+            positions[:, axes] = align(spots, spots[before], nodes.mean[rows[before], axes])
+        motion.follow(state, rows, self.time[placed], positions, covariances)

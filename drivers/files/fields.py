@@ -22,14 +22,30 @@ Write = Callable[[float, Frame], None]
 BUFFER_CELLS = 2**18  # small frames are written together, since each write has a fixed cost
 MAX_EMPTY = 20  # a grid may have this many cells for each site
 
+_DEGREES = ("longitude", "degrees_east"), ("latitude", "degrees_north")
+_METRES = ("projection_x_coordinate", "m"), ("projection_y_coordinate", "m")
+
 
 @dataclass(frozen=True)
 class Layer:
     """Where one quantity's sites are."""
 
-    coords: Array  # (site, 2): metres, or longitude and latitude
+    coords: Array | None  # (site, 2): metres, or longitude and latitude
     geographic: bool = False
     unit: str | None = None
+    names: Array | None = None  # of stations; needed if they have no coordinates
+
+    @property
+    def key(self) -> bytes:
+        """Equal for layers with the same sites."""
+        return b"".join(array.tobytes() for array in (self.coords, self.names) if array is not None)
+
+    def columns(self) -> dict[str, list[object]]:
+        columns = {} if self.names is None else {"node": self.names.tolist()}
+        if self.coords is not None:
+            axes = ("lon", "lat") if self.geographic else "xy"
+            columns |= zip(axes, self.coords.T.round(8).tolist(), strict=False)
+        return columns
 
 
 def write_fields(path: Path, layers: Mapping[str, Layer]) -> AbstractContextManager[Write]:
@@ -46,9 +62,10 @@ def write_fields(path: Path, layers: Mapping[str, Layer]) -> AbstractContextMana
 
 @contextmanager
 def _write_csv(path: Path, layers: Mapping[str, Layer]) -> Iterator[Write]:
-    axes = ["lon", "lat"] if any(layer.geographic for layer in layers.values()) else ["x", "y"]
-    places = {name: layer.coords.T[:2].round(8).tolist() for name, layer in layers.items()}
-    with csv_rows(path, ["time", *axes, "quantity", "value", "std", "unit"]) as add:
+    columns = {name: layer.columns() for name, layer in layers.items()}
+    titles = list(dict.fromkeys(title for own in columns.values() for title in own))
+    places = {name: [own.get(t, repeat(None)) for t in titles] for name, own in columns.items()}
+    with csv_rows(path, ["time", *titles, "quantity", "value", "std", "unit"]) as add:
 
         def write(time: float, frame: Frame) -> None:
             for name, arrays in frame.items():
@@ -100,9 +117,9 @@ class _Cubes:
         self.times: list[float] = []
         spaces: dict[bytes, _Space] = {}
         for layer in layers.values():
-            if (key := layer.coords.tobytes()) not in spaces:
-                spaces[key] = self._add_space(layer, f"_{len(spaces) + 1}" if spaces else "")
-        self.spaces = {name: spaces[layer.coords.tobytes()] for name, layer in layers.items()}
+            if layer.key not in spaces:
+                spaces[layer.key] = self._add_space(layer, f"_{len(spaces) + 1}" if spaces else "")
+        self.spaces = {name: spaces[layer.key] for name, layer in layers.items()}
         sizes = {name: int(np.prod(space.shape)) for name, space in self.spaces.items()}
         self.capacity = min(4096, max(1, BUFFER_CELLS // max(sizes.values(), default=1)))
         self.buffers = {
@@ -136,26 +153,30 @@ class _Cubes:
 
     def _add_space(self, layer: Layer, suffix: str) -> _Space:
         names = [name + suffix for name in (("lon", "lat") if layer.geographic else "xy")]
-        x, y = layer.coords.T[:2]
-        if grid := _grid(_unbroken(x) if layer.geographic else x, y):
+        if layer.names is None and (grid := _grid(layer)):
             x, y, cells = grid
-            dimensions, space = names, _Space((names[1], names[0]), (len(y), len(x)), cells, {})
-        else:
-            dimensions = [f"site{suffix}"] * 2
-            located = {"coordinates": " ".join(names)}
-            space = _Space((dimensions[0],), (len(x),), np.arange(len(x)), located)
-        for dimension, size in zip(space.dimensions, space.shape, strict=True):
-            self.dataset.createDimension(dimension, size)
-        meanings = (
-            [("longitude", "degrees_east"), ("latitude", "degrees_north")]
-            if layer.geographic
-            else [("projection_x_coordinate", "m"), ("projection_y_coordinate", "m")]
-        )
-        for name, dimension, axis, meaning in zip(names, dimensions, (x, y), meanings, strict=True):
+            self._add_axes(names, names, [x, y], layer.geographic)
+            return _Space((names[1], names[0]), (len(y), len(x)), cells, {})
+        site, count = f"site{suffix}", len(next(iter(layer.columns().values())))
+        self.dataset.createDimension(site, count)
+        if layer.names is not None:
+            ids = self.dataset.createVariable(site, str, (site,))
+            ids.cf_role, ids[:] = "timeseries_id", layer.names.astype(object)
+        if layer.coords is None:
+            return _Space((site,), (count,), np.arange(count), {})
+        self._add_axes(names, [site, site], list(layer.coords.T[:2]), layer.geographic)
+        return _Space((site,), (count,), np.arange(count), {"coordinates": " ".join(names)})
+
+    def _add_axes(
+        self, names: list[str], dimensions: list[str], axes: list[Array], geographic: bool
+    ) -> None:
+        meanings = _DEGREES if geographic else _METRES
+        for name, dimension, axis, meaning in zip(names, dimensions, axes, meanings, strict=True):
+            if dimension == name:
+                self.dataset.createDimension(name, len(axis))
             variable = self.dataset.createVariable(name, "f8", (dimension,))
             variable.standard_name, variable.units = meaning
             variable[:] = axis
-        return space
 
     def _add_pair(self, quantity: str, layer: Layer) -> list[Any]:
         name = re.sub(r"\W", "_", quantity, flags=re.ASCII)
@@ -189,9 +210,12 @@ def _unbroken(lon: Array) -> Array:
     return shortest if np.ptp(shortest) < np.ptp(lon) - 20 else lon
 
 
-def _grid(x: Array, y: Array) -> tuple[Array, Array, Array] | None:
+def _grid(layer: Layer) -> tuple[Array, Array, Array] | None:
     """Two axes and each site's cell, if the sites share rows and columns."""
-    (xs, column), (ys, row) = _axis(x), _axis(y)
+    if layer.coords is None:
+        return None
+    x, y = layer.coords.T[:2]
+    (xs, column), (ys, row) = _axis(_unbroken(x) if layer.geographic else x), _axis(y)
     cells = row * len(xs) + column
     shared = len(x) >= 1.5 * max(len(np.unique(column)), len(np.unique(row)))
     if shared and len(xs) * len(ys) <= MAX_EMPTY * len(x) and len(np.unique(cells)) == len(x):

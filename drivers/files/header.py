@@ -33,6 +33,9 @@ ROLES = {
 
 _BRACKETED = re.compile(r"(.+?) ?[(\[] ?(.*?) ?[)\]]")
 _SUFFIXED = re.compile(r"(.+?)(?: in)?[ _/,]+((?:deg_)?[^ _/,]+)")
+_FLAG = re.compile(
+    r"(?:(.+?)_)??(qc|qf|qa|flags?|quality|(?:qc|quality)_(?:flag|code)|outlier|bad|valid|good)"
+)
 _OTHER_UNITS = re.compile(r"dbm?|pp[mb]|(utc|gmt)([+-][\d:]+)?", re.IGNORECASE)
 
 
@@ -63,6 +66,16 @@ def parse_header(cells: Sequence[str]) -> list[Column]:
 
 def _is_unit(text: str) -> bool:
     return canonical(text) in UNITS or bool(_OTHER_UNITS.fullmatch(text))
+
+
+def flag_columns(columns: Sequence[Column]) -> dict[str, list[Column]]:
+    """Columns of quality flags by the key that they judge: temp for temp_qc, empty for qc."""
+    keys = {"", *(column.key for column in columns)}
+    flags: dict[str, list[Column]] = {}
+    for column in columns:
+        if (match := _FLAG.fullmatch(column.key)) and (match[1] or "") in keys:
+            flags.setdefault(match[1] or "", []).append(column)
+    return flags
 
 
 def roles(columns: Sequence[Column]) -> set[str]:

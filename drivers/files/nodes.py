@@ -19,7 +19,7 @@ class Nodes:
     offset: dict[str, float]  # what the node reads too much
 
 
-def read_nodes(path: Path) -> Nodes:
+def read_nodes(path: Path, prefer_lonlat: bool = False) -> Nodes:
     """A node with no coordinates at all, as `locate` writes an unplaced one, is left out."""
     table = read_table(
         path,
@@ -27,7 +27,9 @@ def read_nodes(path: Path) -> Nodes:
         "the columns node,x,y[,z] or node,lon,lat",
     )
     names = table.names(*table.find_all("node"))
-    geographic = not table.find_all("x", "y")
+    geographic = bool(table.find_all("lon", "lat")) and (
+        prefer_lonlat or not table.find_all("x", "y")
+    )
     axes = read_axes(table, geographic)
     positions, seen = {}, set()
     for row, (name, *position) in enumerate(zip(names, *axes, strict=True)):

@@ -1,6 +1,7 @@
 """The one table reader: named columns of ids, numbers, lengths and times."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from fieldfix.drivers.files import times
 from fieldfix.drivers.files.cells import CellError, decimal_marks, parse_names, parse_numbers
-from fieldfix.drivers.files.header import ROLES, Column, parse_header, roles
+from fieldfix.drivers.files.header import ROLES, Column, flag_columns, parse_header, roles
 from fieldfix.drivers.files.sheet import Sheet, read_sheet
 from fieldfix.drivers.units import convert
 
@@ -34,6 +35,7 @@ class Table:
         first = list(islice(rows, 1))
         self._first_row = int(units_row and bool(first) and self._take_units(first[0]))
         rows = chain(first[self._first_row :], rows)
+        self.flags = flag_columns(self.columns)
         # A column is kept as a few long strings, since a string for each cell takes 60 bytes.
         self._pieces: list[list[str]] = [[] for _ in self.columns]
         self.length = 0
@@ -71,6 +73,21 @@ class Table:
     def error(self, row: int, cause: str) -> ValueError:
         line, _ = next(islice(self.sheet.rows(), row + self._first_row, None))
         return ValueError(f"{self.path}, line {line}: {cause}")
+
+    def titles(self, columns: list[Column]) -> list[str]:
+        """The columns' names as ids: as written, less a unit in brackets."""
+        written = (self.sheet.header[column.place].strip() for column in columns)
+        cells = [c.title if w[-1] in ")]" else w for c, w in zip(columns, written, strict=True)]
+        where = f"{self.path}, line {self.sheet.header_line}"
+        try:
+            names = parse_names(cells)
+        except CellError as error:
+            raise ValueError(f"{where}: {error.cell[:60]!r} {error}") from None
+        if len(set(names)) < len(names):
+            raise ValueError(
+                f"{where}: two columns are named {Counter(names).most_common()[0][0]!r}"
+            )
+        return names
 
     def cells(self, column: Column) -> list[str]:
         return "\0".join(self._pieces[column.place]).split("\0")

@@ -1,0 +1,1 @@
+"""One quantity over time at many sites, from tables, NetCDF and NumPy files."""

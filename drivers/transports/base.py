@@ -5,13 +5,15 @@ from typing import Literal
 
 from msgspec import Struct
 
+Stale = Literal["retained", "backlog"]  # a broker held it for an unknown time
+
 
 class Packet(Struct, gc=False):
     """A whole message if it has a topic; otherwise the next bytes of a stream."""
 
     data: bytes
     topic: str | None = None
-    stale: Literal["retained", "backlog"] | None = None  # a broker held it for an unknown time
+    stale: Stale | None = None
 
 
 class Transport(ABC):

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any, Literal
+from typing import Any
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
-from fieldfix.drivers.transports.base import Packet, Transport
+from fieldfix.drivers.transports.base import Packet, Stale, Transport
 from fieldfix.drivers.transports.broker import WINDOW, Login, make_client
 
 HANDSHAKE = 10.0  # seconds that a broker may take to answer
@@ -28,6 +28,15 @@ def check_filter(topic: str) -> None:
     partial = any(len(level) > 1 and {"+", "#"} & set(level) for level in levels)
     if partial or "#" in inner or not (inner or last) or "\0" in topic or len(topic) > 10_000:
         raise ValueError(f"{topic!r} is no MQTT topic: + and # fill a level, and # comes last")
+
+
+def _await_hang_up(_client: Client, _userdata: object, connection: Any) -> None:
+    """Closing with input unread resets the connection, and the last acknowledgements are lost."""
+    deadline = monotonic() + 1
+    with suppress(OSError):
+        connection.settimeout(1)
+        while connection.recv(2**16) and monotonic() < deadline:
+            pass
 
 
 class _OldBrokerError(ConnectionError):
@@ -95,8 +104,8 @@ class MqttTransport(Transport):
             self._client.unsubscribe("fieldfix/fence")  # only for the answer
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._client.disconnect()
+        self._client.on_socket_close = _await_hang_up
+        self._client.disconnect()
         if connection := self._client.socket():
             connection.close()
 
@@ -181,7 +190,7 @@ class MqttTransport(Transport):
             if not self._unacknowledged:
                 self._held_since = monotonic()
             self._unacknowledged.append(message.mid)
-        stale: Literal["retained", "backlog"] | None = "retained" if message.retain else None
+        stale: Stale | None = "retained" if message.retain else None
         if self._backlog and not stale:
             stale = "backlog"
             self._round += 1

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import get_args
 
 import msgspec
-from mcap.records import Message
 from mcap.writer import Writer
 
 from fieldfix.runtime.inputs import Checkpoint, Configure, Input
@@ -42,22 +41,26 @@ class SegmentWriter:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.records = 0
+        self._records = 0
         self._file = path.open("wb")
+        self._descriptor = self._file.fileno()
         self._mcap = Writer(self._file, chunk_size=CHUNK_BYTES)
         self._mcap.start(library=f"{SIGNATURE}{VERSION}")
         for kind in _CHANNELS:
             schema = self._mcap.register_schema(kind.__name__, "jsonschema", _schema(kind))
             self._mcap.register_channel(kind.__name__.lower(), "json", schema)
 
+    @property
+    def size(self) -> int:
+        return self._file.tell()
+
     def is_full(self, limit: int = SEGMENT_BYTES) -> bool:
-        return self.records >= SEGMENT_RECORDS or self._file.tell() >= limit
+        return self._records >= SEGMENT_RECORDS or self.size >= limit
 
     def write(self, record: Record) -> None:
-        self._add(_CHANNELS[type(record)], nanoseconds(record.time), _encode(record))
-
-    def copy(self, message: Message) -> None:
-        self._add(message.channel_id, message.log_time, message.data)
+        time = nanoseconds(record.time)
+        self._mcap.add_message(_CHANNELS[type(record)], time, _encode(record), time)
+        self._records += 1
 
     def flush(self) -> None:
         """What was written now outlives this process."""
@@ -65,7 +68,7 @@ class SegmentWriter:
 
     def sync(self) -> None:
         """What was flushed now outlives a power cut. Another thread may write meanwhile."""
-        os.fsync(self._file.fileno())
+        os.fsync(self._descriptor)
 
     def close(self) -> None:
         with self._file:
@@ -75,11 +78,8 @@ class SegmentWriter:
 
     def abandon(self) -> None:
         """Close the file as it is, and write nothing more to it."""
-        self._file.raw.close()
-
-    def _add(self, channel: int, time_ns: int, data: bytes) -> None:
-        self._mcap.add_message(channel, time_ns, data, time_ns)
-        self.records += 1
+        with suppress(OSError):
+            self._file.raw.close()
 
 
 def next_segment(folder: Path) -> Path:

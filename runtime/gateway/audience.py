@@ -1,0 +1,78 @@
+"""Those who are told the results: viewers on the link, and a broker."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Event
+from time import monotonic
+from typing import Self
+
+from fieldfix.runtime.gateway.notices import Notices
+from fieldfix.runtime.link.server import LinkServer, Request
+from fieldfix.runtime.site import Site
+from fieldfix.runtime.updates import Update
+
+REFRESH = 0.5  # seconds after which ages and counts are worth sending again
+
+
+class Audience:
+    """A context manager. Updates are built only when someone is there, and has not seen them."""
+
+    def __init__(self, site: Site, folder: Path, notices: Notices, wake: Event) -> None:
+        self._notices, self._wake = notices, wake
+        self._link = LinkServer(site.server, folder, self._on_viewer)
+        self._publisher = None
+        if site.publish:
+            from fieldfix.runtime.outputs.publisher import Publisher
+
+            self._publisher = Publisher(site.publish, folder, site.site.name)
+        self._problem = ""
+        self._outdated = True
+        self._built = monotonic()
+        self._updates: list[Update] = []
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(self._link)
+            if self._publisher:
+                stack.enter_context(self._publisher)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    @property
+    def url(self) -> str:
+        return self._link.url
+
+    @property
+    def busy(self) -> bool:
+        """Whether `publish` should be called ten times a second."""
+        return self._publisher is not None
+
+    def requests(self) -> list[Request]:
+        return self._link.requests()
+
+    def outdate(self) -> None:
+        self._outdated = True
+
+    def publish(self, build: Callable[[bool], list[Update]]) -> None:
+        """`build` is told whether to include maps and trails, which only viewers need."""
+        if self._outdated or monotonic() - self._built >= REFRESH:
+            self._outdated, self._built = False, monotonic()
+            viewed = self._link.viewers > 0
+            if viewed or self._publisher:
+                self._updates = build(viewed)
+            if viewed:
+                self._link.publish(self._updates)
+        if self._publisher:
+            self._publisher.publish(self._updates)
+            if (problem := self._publisher.problem) != self._problem:
+                self._problem = problem
+                text = problem or "results are being published again"
+                self._notices.post("warning" if problem else "info", "publish", text)
+
+    def _on_viewer(self) -> None:
+        self.outdate()
+        self._wake.set()

@@ -1,0 +1,171 @@
+"""One source's way from bytes to the log."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from threading import Event
+from time import monotonic
+
+from fieldfix.drivers.decoders import make_decoder
+from fieldfix.drivers.decoders.base import Decoded
+from fieldfix.drivers.readings import Reading, Rejected, Value
+from fieldfix.drivers.transports.base import Packet, Stale, Transport
+from fieldfix.drivers.transports.mqtt import MqttTransport
+from fieldfix.runtime.gateway import batches
+from fieldfix.runtime.gateway.connection import POLL, Connection
+from fieldfix.runtime.gateway.notices import Notices
+from fieldfix.runtime.gateway.recorder import Recorder
+from fieldfix.runtime.gateway.wiring import Wiring
+from fieldfix.runtime.inputs import Arrival
+from fieldfix.runtime.updates import SourceState
+
+MAX_RATE = 100_000  # readings a second; a faster source is made to wait
+MAX_ARRIVAL = 1000  # readings in one record
+GATHER = 0.004  # seconds after a small read, so that a steady trickle shares records
+SMALL_READ = 20  # readings
+SILENCE = 60.0  # seconds for a serial port with no timeout; doubled each time it runs out
+RATE_PERIOD = 2.0
+
+
+class Intake(Connection):
+    """`on_sound_speed` shares a measured speed of sound with every source's decoder."""
+
+    def __init__(
+        self,
+        wiring: Wiring,
+        recorder: Recorder,
+        notices: Notices,
+        now: Callable[[], float],
+        on_sound_speed: Callable[[Value], None],
+    ) -> None:
+        super().__init__(wiring.name, notices)
+        self._wiring, self._settings = wiring, wiring.settings
+        self._recorder, self._now, self._on_sound_speed = recorder, now, on_sound_speed
+        self._decoder = make_decoder(self._settings.format, self._settings.options)
+        self._sound_speed: Value | None = None
+        self._silence = self._settings.timeout or (SILENCE if self._settings.serial else None)
+        self._outages = recorder.outages
+        self._rejects: deque[Rejected] = deque(maxlen=5)
+        self._heard: float | None = None
+        self._rate, self._rated_at, self._rated_count = 0.0, monotonic(), 0
+
+    def hear(self, sound_speed: Value) -> None:
+        self._sound_speed = sound_speed
+        self._decoder.hear(sound_speed)
+
+    def state(self) -> SourceState:
+        state, now = self._recorder.books(self.name), monotonic()
+        if now - self._rated_at >= RATE_PERIOD:
+            count = state.received - state.rejected
+            self._rate = (count - self._rated_count) / (now - self._rated_at)
+            self._rated_at, self._rated_count = now, count
+        state.connected, state.detail, state.rate = self.connected, self.detail, self._rate
+        state.age = None if self._heard is None else max(now - self._heard, 0.0)
+        state.recent_rejects = list(self._rejects.copy())
+        return state
+
+    def open(self) -> Transport:
+        """While the log is down nothing may be acknowledged, so the broker would stop sending.
+
+        Then the session is left to queue at the broker, and solving lives on a plain subscription.
+        """
+        self._decoder = make_decoder(self._settings.format, self._settings.options)
+        if self._sound_speed:
+            self._decoder.hear(self._sound_speed)
+        self._outages = self._recorder.outages
+        if self._wiring.listen and not self._recorder.recording:
+            return self._wiring.listen()
+        return self._wiring.connect()
+
+    def serve(self, transport: Transport, halt: Event) -> None:
+        quiet_since = allowed_at = monotonic()
+        while not halt.is_set() and self._session_holds():
+            if prompt := self._decoder.poll(monotonic()):
+                transport.write(prompt)
+            packets, now = transport.read(POLL), monotonic()
+            pause = 0.0
+            if packets:
+                quiet_since = self._heard = now
+                self.report("")
+                count = self._take(packets, transport)
+                allowed_at = max(allowed_at, now - 1) + count / MAX_RATE
+                pause = GATHER if count < SMALL_READ else allowed_at - monotonic()
+                if allowed_at > monotonic():
+                    text = f"{self.name}: slowed to the limit of {MAX_RATE:,} readings a second"
+                    self._notices.post("warning", "overload", text, self.name)
+            elif self._silence and now - quiet_since > self._silence:
+                self.report(f"silent for over {self._silence:g} s")
+                if self._settings.serial:  # opening it again may revive a hung device
+                    self._silence = self._settings.timeout or 2 * self._silence
+                    return
+            if transport.wants_acknowledgement():
+                self._acknowledge(transport)
+            elif pause > 0:
+                time.sleep(pause)
+        self._acknowledge(transport)
+
+    def _session_holds(self) -> bool:
+        return not self._wiring.listen or self._outages == self._recorder.outages
+
+    def _acknowledge(self, transport: Transport) -> None:
+        self._recorder.sync()
+        if self._session_holds():
+            transport.acknowledge()
+
+    def _take(self, packets: list[Packet], transport: Transport) -> int:
+        """Log the packets' readings, and give the count of all that they held."""
+        now, utc = self._now(), time.time()
+        groups: defaultdict[Stale | None, list[Reading]] = defaultdict(list)
+        rejects: list[Rejected] = []
+        count = 0
+        for packet in packets:
+            if packet.data.startswith(batches.PREFIX) and isinstance(transport, MqttTransport):
+                count += self._take_relayed(packet, transport)
+                continue
+            for item in self._decode(packet):
+                count += 1
+                if isinstance(item, Rejected):
+                    rejects.append(item)
+                elif not packet.stale:
+                    groups[None].append(item)
+                else:  # the engine can tell how old a queued reading is, if that has a time
+                    dated = packet.stale == "backlog" and item.time is not None
+                    groups[None if dated else packet.stale].append(item)
+        arrivals = [
+            Arrival(now, utc, self.name, readings[at : at + MAX_ARRIVAL], skipped)
+            for skipped, readings in groups.items()
+            for at in range(0, len(readings), MAX_ARRIVAL)
+        ]
+        self._admit(arrivals, rejects)
+        return count
+
+    def _decode(self, packet: Packet) -> Decoded:
+        try:
+            if packet.topic is None:
+                return self._decoder.feed(packet.data)
+            return self._decoder.message(packet.topic, packet.data)
+        except Exception as error:  # noqa: BLE001 (or the broker would send it again for ever)
+            return [Rejected(f"internal error in the decoder: {type(error).__name__}")]
+
+    def _take_relayed(self, packet: Packet, transport: MqttTransport) -> int:
+        marks = self._recorder.memory.marks
+        try:
+            batch = batches.read_batch(packet.data, marks)
+        except ValueError as error:
+            self._admit([], [self._decoder.reject(error, packet.data)])
+            return 1
+        count = sum(len(arrival.readings) for arrival in batch.arrivals)
+        if batch.after > marks.get(batch.relay, 0.0):
+            self._recorder.admit(self.name, [], dropped=count)  # the relay will send it again
+        else:
+            self._admit(*batches.unpack(batch, self._now(), time.time()))
+        transport.publish(*batches.receipt(batch, marks.get(batch.relay, 0.0)))
+        return count
+
+    def _admit(self, arrivals: list[Arrival], rejects: list[Rejected]) -> None:
+        self._rejects.extend(rejects)
+        self._recorder.admit(self.name, arrivals, len(rejects))
+        for arrival in arrivals:
+            for reading in () if arrival.skipped else arrival.readings:
+                if isinstance(reading, Value) and reading.quantity == "sound_speed":
+                    self._on_sound_speed(reading)

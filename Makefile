@@ -3,9 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 NEEDS := PYTHON="$(PYTHON)" sh packaging/system-packages.sh
 
-# These take the path of measured data, so they are run by hand.
-NOT_RUN := __init__ measure
-BENCHMARKS := $(filter-out $(NOT_RUN),$(basename $(notdir $(wildcard benchmarks/*.py))))
+# Those named real_* take the path of measured data, so they are run by hand.
+SCRIPTS = $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
+BENCHMARKS = $(filter-out real_%,$(SCRIPTS))
 
 .PHONY: demo test lint bench deb
 

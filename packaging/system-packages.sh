@@ -6,24 +6,6 @@ PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
 PYTHON=${PYTHON:-python3}
 packages='' missing=''
 
-# Each library that Qt's wheels leave to the system, and its Debian package.
-QT_LIBRARIES='
-libEGL.so.1 libegl1
-libGL.so.1 libgl1
-libX11-xcb.so.1 libx11-xcb1
-libdbus-1.so.3 libdbus-1-3
-libfontconfig.so.1 libfontconfig1
-libglib-2.0.so.0 libglib2.0-0
-libwayland-cursor.so.0 libwayland-cursor0
-libxcb-cursor.so.0 libxcb-cursor0
-libxcb-icccm.so.4 libxcb-icccm4
-libxcb-keysyms.so.1 libxcb-keysyms1
-libxcb-randr.so.0 libxcb-randr0
-libxcb-shape.so.0 libxcb-shape0
-libxcb-xfixes.so.0 libxcb-xfixes0
-libxkbcommon-x11.so.0 libxkbcommon-x11-0
-'
-
 lacks() {
     missing="$missing $1" packages="$packages $2"
 }
@@ -41,12 +23,10 @@ check_python() {
 check_qt() {
     [ "$(uname)" = Linux ] || return 0
     known=$(ldconfig -p 2>/dev/null || true)
-    # shellcheck disable=SC2086
-    set -- $QT_LIBRARIES
-    while [ $# -gt 0 ]; do
-        case $known in *"$1 "*) ;; *) lacks "$1" "$2" ;; esac
-        shift 2
-    done
+    # Each line is a library that Qt's wheels leave to the system, and its Debian package.
+    while read -r library package; do
+        case $known in *"$library "*) ;; *) lacks "$library" "$package" ;; esac
+    done <"$(dirname "$0")/qt-libraries.txt"
     fonts=$(find /usr/share/fonts /usr/local/share/fonts -name '*.[ot]tf' 2>/dev/null || true)
     [ -n "$fonts" ] || lacks a-font fonts-dejavu-core
 }

@@ -64,7 +64,11 @@ def _calibrate(state: TrackerState) -> None:
         variances = np.einsum("mi,pij,mj->mp", mix, moments, mix) + (1e-3 * state.cell) ** 2
         typical = np.median(variances, axis=1)
         weights = 1 / (variances + typical[:, None])
-    best = 3 if 1.5 * typical[3] < typical[1:3].min() else 1 + int(typical[1:3].argmin())
+    best = (
+        3
+        if (1.05 + 6 / len(freedom)) * typical[3] < typical[1:3].min()
+        else 1 + int(typical[1:3].argmin())
+    )
     stretch, offset = fits[best].tolist()
     # Where tags are far outside their anchors, a large correction would rest on a faint trace.
     visible = np.mean(moments[:, 1:, 1:] @ fits[best] @ fits[best])

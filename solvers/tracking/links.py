@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization.graph import Graph
-from fieldfix.solvers.tracking.state import FRESH_SWEEPS, Links, Nodes, TrackerState
+from fieldfix.solvers.tracking.state import FRESH_SWEEPS, Links, TrackerState
 
 _KEPT_S = 600.0  # a silent link is kept this long, so that even a slow period can be measured
 _SHORTEST_PERIOD_S = 0.02
@@ -27,6 +27,7 @@ class Readings:
     rssi: Flags
     value: Floats
     time: Floats
+    repeats: bool  # some link has more than one
 
     @classmethod
     def of(
@@ -48,11 +49,13 @@ class Readings:
         usable &= times > -np.inf
         index = keys.argsort()
         ordered = keys[index]
-        if (ordered[1:] == ordered[:-1]).any():
+        if repeats := bool((ordered[1:] == ordered[:-1]).any()):
             index = np.lexsort((values, times, keys))
         index = index[usable[index]]
         keys = keys[index]
-        return cls(len(values), index, keys, *ends(keys), rssi[index], values[index], times[index])
+        return cls(
+            len(values), index, keys, *ends(keys), rssi[index], values[index], times[index], repeats
+        )
 
 
 def ends(keys: Indices) -> tuple[Indices, Indices]:
@@ -64,12 +67,16 @@ def is_rssi(keys: Indices) -> Flags:
     return (keys & 1).astype(bool)
 
 
-def record(state: TrackerState, readings: Readings) -> None:
-    """Keep the newest reading of each link."""
+def record(state: TrackerState, readings: Readings, surprises: Floats) -> None:
+    """Keep each link's newest reading. An outlier counts only if the one before was much the same.
+
+    `surprises` are the residuals of the outliers, and 0 for the other readings.
+    """
     _tidy(state)
-    last = np.ones(len(readings.key), bool)
-    np.not_equal(readings.key[1:], readings.key[:-1], out=last[:-1])
-    keys, values, times = readings.key[last], readings.value[last], readings.time[last]
+    keys, values, times = readings.key, readings.value, readings.time
+    if readings.repeats:
+        last = np.append(keys[1:] != keys[:-1], True)
+        keys, values, times, surprises = keys[last], values[last], times[last], surprises[last]
     links = state.links
     rows = links.key.searchsorted(keys)
     new = links.key.take(rows, mode="clip") != keys if len(links.key) else np.ones(len(keys), bool)
@@ -77,23 +84,28 @@ def record(state: TrackerState, readings: Readings) -> None:
         links = links.joined(Links.blank(keys[new]))
         links = state.links = links.take(links.key.argsort(kind="stable"))
         rows = links.key.searchsorted(keys)
-    intervals = times - links.time[rows]
+    intervals = times - links.arrived[rows]
     newer = intervals >= 0
-    links.value[rows[newer]], links.time[rows[newer]] = values[newer], times[newer]
+    kept = newer & (np.abs(surprises - links.surprise[rows]) <= np.abs(surprises) / 2)
+    kept |= newer & (surprises == 0)
+    links.value[rows[kept]], links.time[rows[kept]] = values[kept], times[kept]
+    links.surprise[rows[newer]], links.arrived[rows[newer]] = surprises[newer], times[newer]
     repeated = (intervals > 0) & (intervals < np.inf)
     graph = Graph(len(state.nodes.period), *ends(keys[repeated]))
     heard = graph.degree.nonzero()[0]
-    learn_periods(state.nodes, heard, graph.total(intervals[repeated])[heard] / graph.degree[heard])
+    learn_periods(state, heard, graph.total(intervals[repeated])[heard] / graph.degree[heard])
 
 
-def learn_periods(nodes: Nodes, rows: Indices, intervals: Floats) -> None:
-    """Long intervals count for more than short ones, so that a burst does not set the pace."""
+def learn_periods(state: TrackerState, rows: Indices, intervals: Floats) -> None:
+    """Average over time rather than over readings, so that a burst does not set the pace."""
+    nodes = state.nodes
     period, sweeps = nodes.period[rows], nodes.sweeps[rows] + 1
-    gain = np.maximum(intervals / (intervals + 8 * period), 1 / np.minimum(sweeps, 20))
+    elapsed = state.time - nodes.paced[rows]
+    gain = np.maximum(1 - 8 * period / (elapsed + 8 * period), 1 / np.minimum(sweeps, 30))
     # One gap is an outage, not a new pace.
-    step = np.where(sweeps == 1, intervals, np.minimum(intervals, 4 * period)) - period
+    step = np.where(sweeps == 1, intervals, np.minimum(intervals, 3 * period)) - period
     nodes.period[rows] = np.maximum(period + gain * step, _SHORTEST_PERIOD_S)
-    nodes.sweeps[rows] = sweeps
+    nodes.sweeps[rows], nodes.paced[rows] = sweeps, state.time
 
 
 def fresh(state: TrackerState) -> Flags:
@@ -107,7 +119,7 @@ def _tidy(state: TrackerState) -> None:
     """Now and then, drop the links that have long been silent."""
     if state.time - state.tidied > _KEPT_S / 10:
         state.tidied = state.time
-        state.links = state.links.take((state.time - state.links.time < _KEPT_S) | fresh(state))
+        state.links = state.links.take((state.time - state.links.arrived < _KEPT_S) | fresh(state))
 
 
 def orient(a: Indices, b: Indices, rank: Indices) -> tuple[Indices, Indices, Flags]:

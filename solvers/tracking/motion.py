@@ -13,7 +13,7 @@ from fieldfix.solvers.arrays import Floats, Indices
 from fieldfix.solvers.tracking.state import MODES, Nodes, TrackerState
 
 LEVELS = np.array([1e-3, 0.1, 1.0, 30.0])  # of acceleration, against the node's agility
-_PULL = np.array([0.0, -1.0, 0.0, 3.0])  # of each mode on the logarithm of the agility
+_PULL = np.array([0.0, -1.0, 0.0, 4.0])  # of each mode on the logarithm of the agility
 _SWITCH = np.array(
     [[0.0, 0.4, 0.4, 0.2], [0.3, 0.0, 0.6, 0.1], [0.2, 0.5, 0.0, 0.3], [0.1, 0.2, 0.7, 0.0]]
 ) - np.eye(MODES)
@@ -21,6 +21,8 @@ _DWELL_S, _DWELL_SWEEPS = 5.0, 20.0  # a mode lasts about the longer of these
 _VERTICAL = 0.1  # things climb less readily than they turn
 _TURN_S = 4.0  # a node of a stated speed changes its velocity by as much in this time
 _ADAPT = 2.0
+_HASTE = 4.0
+_CALM = 2.0
 
 
 @dataclass
@@ -93,7 +95,10 @@ def commit(state: TrackerState, belief: Belief, log_likelihood: Floats) -> None:
     weights /= weights.sum(axis=1, keepdims=True)
     belief.weights = weights
     if state.speed is None:
-        pull = np.minimum(_ADAPT * belief.turnover, 0.5) * (weights @ _PULL)
+        # Adapt quickly at first, while the agility is only a guess.
+        haste = 1 + _HASTE / (1 + nodes.lives[rows] * _CALM)
+        nodes.lives[rows] += belief.turnover
+        pull = np.minimum(_ADAPT * haste * belief.turnover, 0.5) * (weights @ _PULL)
         least = nodes.noise[rows] ** 2 / np.maximum(_DWELL_S, 10 * nodes.period[rows]) ** 3
         nodes.agility[rows] = np.maximum(nodes.agility[rows] * np.exp(pull), least)
     _store(nodes, belief)
@@ -119,7 +124,7 @@ def start(
     period = nodes.period[rows]
     if state.speed is None:
         guess = agility_at(nodes.reach[rows] / np.maximum(20.0, 50 * period), period)
-        nodes.agility[rows] = np.where(nodes.agility[rows] > 0, nodes.agility[rows], guess)
+        nodes.agility[rows] = np.maximum(nodes.agility[rows] * (1 + nodes.tracked[rows]), guess)
     else:
         nodes.agility[rows] = agility_at(state.speed, period)
     speeds = nodes.agility[rows] * np.maximum(_TURN_S, 4 * period)
@@ -173,7 +178,6 @@ def follow(
         restart[going] = surprise.min(axis=1) > 30
         nodes.heard[rows] = nodes.pinned[rows] = np.maximum(nodes.heard[rows], time)
     if restart.any():
-        nodes.agility[rows[restart]] *= 4
         start(state, rows[restart], time[restart], positions[restart], covariances[restart])
 
 

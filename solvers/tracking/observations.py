@@ -5,8 +5,7 @@ import numpy as np
 from fieldfix.solvers.arrays import Indices
 from fieldfix.solvers.tracking import motion
 from fieldfix.solvers.tracking.links import learn_periods
-from fieldfix.solvers.tracking.review import CERTAIN
-from fieldfix.solvers.tracking.state import FRESH_SWEEPS, Observation, TrackerState
+from fieldfix.solvers.tracking.state import CERTAIN, FRESH_SWEEPS, Observation, TrackerState
 
 FREE, OBSERVED, ANCHOR = range(3)
 
@@ -15,7 +14,7 @@ def rank(state: TrackerState) -> Indices:
     """How well each node is known without ranges. A range corrects its end of lower rank."""
     nodes = state.nodes
     observed = (state.time - nodes.observed <= FRESH_SWEEPS * nodes.cadence) & nodes.tracked
-    return np.where(nodes.anchored, ANCHOR, observed & (nodes.odds > 0))
+    return np.where(nodes.anchored, ANCHOR, observed & (nodes.odds[:, 1] > 0))
 
 
 def absorb(state: TrackerState) -> None:
@@ -43,7 +42,7 @@ def _follow(state: TrackerState, batch: list[Observation]) -> None:
     intervals = times - nodes.observed[rows]
     again = (intervals > 0) & (intervals < np.inf)
     nodes.cadence[rows[again]] = np.maximum(intervals[again], 0.7 * nodes.cadence[rows[again]])
-    learn_periods(nodes, rows[again], intervals[again])
+    learn_periods(state, rows[again], intervals[again])
     nodes.observed[rows] = np.maximum(nodes.observed[rows], times)
 
     # A missing height is one that tells the track nothing.
@@ -52,5 +51,5 @@ def _follow(state: TrackerState, batch: list[Observation]) -> None:
     variances = np.where(unknown, 1e4, 1.0) * std[:, None] ** 2
     nodes.reach[rows] = np.maximum(nodes.reach[rows], 20 * std)
     motion.follow(state, rows, times, positions, variances[:, :, None] * np.eye(dim))
-    nodes.level[rows] = True
+    nodes.odds[rows, 0] = CERTAIN
     nodes.odds[rows[~unknown[:, -1]]] = CERTAIN

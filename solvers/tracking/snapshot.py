@@ -10,8 +10,7 @@ from fieldfix.solvers.localization import Fix
 from fieldfix.solvers.localization.frame import align
 from fieldfix.solvers.localization.graph import Graph, norms
 from fieldfix.solvers.tracking import links, motion
-from fieldfix.solvers.tracking.review import CERTAIN, SURE
-from fieldfix.solvers.tracking.state import TrackerState
+from fieldfix.solvers.tracking.state import CERTAIN, SURE, TrackerState
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Snapshot:
             then -= velocity[:, graph.b] * (age[graph.b] - ages)
             change = (graph.lengths(start) - norms(then)) * (placed[graph.a] & placed[graph.b])
             values = np.abs(values + change)
-        start[free[rows] & ~(placed & (nodes.odds[rows] >= SURE))] = np.nan
+        start[free[rows] & ~(placed & (nodes.odds[rows, 1] >= SURE))] = np.nan
         if state.seeds is not None and not rssi:
             seeded = np.isnan(start[:, 0]) & (rows < len(state.seeds))
             start[seeded] = state.seeds[rows[seeded]]
@@ -103,10 +102,8 @@ class Snapshot:
         positions, covariances = np.nan_to_num(fix.positions), fix.covariance.copy()
         covariances[level, -1] = covariances[level, :, -1] = 0
         nodes.fix_covariance[rows[placed]] = covariances[placed]
-        nodes.level[rows[placed]], nodes.odds[rows[placed]] = (
-            level[placed],
-            CERTAIN * ~level[placed],
-        )
+        nodes.odds[rows[placed]] = CERTAIN
+        nodes.odds[rows[placed & level], 1] = 0
         self.follow(state, placed, positions, covariances)
 
     def follow(

@@ -10,6 +10,8 @@ from fieldfix.solvers.localization.godec import Decomposition
 
 MODES = 4  # motion models per node: still, gentle, usual and abrupt
 KEPT_ANCHORS = 8  # of one sweep, for the audit
+SURE = 2.0  # log odds from which a position is given
+CERTAIN = 8.0  # and their ceiling, so that a track can still be overturned
 FRESH_SWEEPS = 3.0  # a link counts for this many of its node's periods
 
 
@@ -45,6 +47,7 @@ class Nodes(Table):
     mean: Floats  # the modes merged
     covariance: Floats
     agility: Floats  # spectral density of the usual acceleration
+    lives: Floats  # how long the agility has been learned, in lives of a mode
     # What has been learned of the node's measurements.
     noise: Floats  # of a good range
     samples: Floats  # how many ranges the noise rests on
@@ -59,12 +62,12 @@ class Nodes(Table):
     pinned: Floats  # enough of them to place the node
     observed: Floats  # a ready-made position
     peered: Floats  # a range to another node of unknown position
+    paced: Floats  # an interval that the period learned from
     review_at: Floats  # when the next review is due
     # The last review's verdict.
     support: Indices  # anchors that were heard
-    odds: Floats  # log odds of the track against its best rival
-    level: Flags  # the rival differs only in height
-    flat: Flags  # the anchors lie in a line or a plane
+    odds: Floats  # (n, 2), log odds of the track against a rival elsewhere, and at another height
+    thin: Flags  # the anchors lie nearly in a line or a plane
     # The last full solve of the network.
     trusted: Floats  # how many links fitted
     fix_covariance: Floats
@@ -86,6 +89,7 @@ class Nodes(Table):
             mean=filled(0.0, 2 * dim),
             covariance=filled(0.0, 2 * dim, 2 * dim),
             agility=filled(0.0),
+            lives=filled(0.0),
             noise=filled(0.0),
             samples=filled(0.0),
             persistence=filled(0.0),
@@ -100,12 +104,16 @@ class Nodes(Table):
             peered=filled(-np.inf),
             trusted=filled(0.0),
             fix_covariance=filled(0.0, dim, dim),
+            paced=filled(-np.inf),
             review_at=filled(-np.inf),
             support=np.zeros(count, np.intp),
-            odds=filled(0.0),
-            level=np.zeros(count, bool),
-            flat=np.zeros(count, bool),
+            odds=filled(0.0, 2),
+            thin=np.zeros(count, bool),
         )
+
+    def placed(self) -> Flags:
+        """The nodes whose position, or at least its horizontal part, can be given."""
+        return self.anchored | (self.tracked & (self.odds[:, 0] >= SURE))
 
     def slack(self, references: Indices) -> Floats:
         """The variance that the doubt about these nodes' positions adds to a range."""
@@ -114,16 +122,18 @@ class Nodes(Table):
 
 @dataclass
 class Links(Table):
-    """The latest reading of each pair and kind, in the order of `key`."""
+    """The latest credible reading of each pair and kind, in the order of `key`."""
 
     key: Indices
     value: Floats  # as measured
     time: Floats
     residual: Floats  # at the last review
+    arrived: Floats  # the time of the last reading, credible or not
+    surprise: Floats  # the residual of the last reading if it was an outlier, else 0
 
     @classmethod
     def blank(cls, keys: Indices) -> Self:
-        return cls(keys, np.zeros(len(keys)), np.full(len(keys), -np.inf), np.zeros(len(keys)))
+        return cls(keys, *np.tile([[0], [-np.inf], [0], [-np.inf], [0]], len(keys)))
 
     @classmethod
     def empty(cls) -> Self:

@@ -98,14 +98,20 @@ def _update(
     wild = squared > GATE**2
     heard = np.where(wild, -np.inf, times).max(axis=1)
     nodes.heard[rows] = np.maximum(nodes.heard[rows], heard)
-    troubled = rows[3 * (wild & real).sum(axis=1) > real.sum(axis=1)]
-    nodes.review_at[troubled] -= 2 * nodes.period[troubled]
+    # A track that most ranges contradict may have jumped: say so in its ellipse until a review.
+    rejected, count = (wild & real).sum(axis=1), real.sum(axis=1)
+    if (troubled := 3 * rejected > count).any():
+        soon = belief.time + nodes.period[rows]
+        nodes.review_at[rows] = np.minimum(nodes.review_at[rows], np.where(troubled, soon, np.inf))
+        adrift = (rejected >= 3) & (2 * rejected > count)
+        least = np.where(wild & real, miss[:, 0] ** 2, np.inf)[adrift].min(axis=1)
+        nodes.floor[rows[adrift]] = least[:, None, None] * np.eye(dim)
 
 
 def _learn_noise(state: TrackerState, rows: Indices, squared: Floats, share: Floats) -> None:
     """Nudge each noise level by a bounded score, as far as noise explains each range's spread."""
     nodes = state.nodes
-    score = np.where(squared < 100, 4 * squared / (squared + 2), 2.0) - 0.97
+    score = np.where(squared < 25, 4 * squared / (squared + 2) - 0.97, 0.4)
     samples = np.minimum(nodes.samples[rows], _NOISE_MEMORY) + np.vecdot(share, share)
     nodes.samples[rows] = samples
     noise = nodes.noise[rows] * np.exp(1.5 * np.vecdot(share, score) / (samples + 4))

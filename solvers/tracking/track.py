@@ -6,10 +6,11 @@ import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.fix import Fix
+from fieldfix.solvers.localization.graph import Graph, norms
 from fieldfix.solvers.tracking import motion
 from fieldfix.solvers.tracking.links import Readings
-from fieldfix.solvers.tracking.review import SURE, needed
-from fieldfix.solvers.tracking.state import FRESH_SWEEPS, Nodes, TrackerState
+from fieldfix.solvers.tracking.review import needed
+from fieldfix.solvers.tracking.state import FRESH_SWEEPS, SURE, Nodes, TrackerState
 from fieldfix.solvers.tracking.tags import GATE
 
 # Each limit is the longer of a time and a number of the node's periods.
@@ -37,14 +38,30 @@ def drop_lost(state: TrackerState) -> None:
     nodes.tracked &= ~(loose | _silent(nodes, state.time))
 
 
-def report(state: TrackerState, readings: Readings, iterations: int) -> Track:
+def judge(state: TrackerState, readings: Readings, members: Flags) -> tuple[Flags, Floats]:
+    """Which readings are outliers, and their residuals against the tracks."""
+    nodes, dim, a, b = state.nodes, state.dim, readings.a, readings.b
+    mean = np.where(nodes.placed()[:, None], nodes.mean, np.nan)
+    mean[:, :dim] += (state.time - nodes.stamp)[:, None] * mean[:, dim:]
+    apart = Graph(len(mean), a, b).vectors(mean)
+    distances = norms(apart[:dim] + (readings.time - state.time) * apart[dim:])
+    misses = readings.value - state.offset - state.scale * distances
+    misses[readings.rssi] = np.nan
+    # A tag's track has taken its readings in, but a network's tracks are still predictions.
+    slack = nodes.covariance[:, 0, 0] * nodes.anchored
+    if members.any():
+        slack += members * motion.covariances_at(state, state.time).trace(axis1=1, axis2=2) / dim
+    noise = nodes.noise**2
+    return misses**2 > GATE**2 * (np.maximum(noise[a], noise[b]) + slack[a] + slack[b]), misses
+
+
+def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: int) -> Track:
     nodes, dim, time = state.nodes, state.dim, state.time
     positions = motion.positions_at(state, slice(None), time)
     covariance = motion.covariances_at(state, time)
     velocities = nodes.mean[:, dim:].copy()
-    sure = nodes.anchored | (nodes.tracked & (nodes.odds >= SURE))
-    placed = sure | (nodes.tracked & nodes.level)
-    outliers, residuals = _judge(state, readings, placed)
+    placed = nodes.placed()
+    sure = placed & (nodes.anchored | (nodes.odds[:, 1] >= SURE))
     reasons = {}
     if not sure.all():
         positions[~placed] = velocities[~placed] = covariance[~placed] = np.nan
@@ -77,36 +94,18 @@ def report(state: TrackerState, readings: Readings, iterations: int) -> Track:
     )
 
 
-def _judge(state: TrackerState, readings: Readings, placed: Flags) -> tuple[Flags, Floats]:
-    """Flags and residuals, in the order given. What was not usable is an outlier."""
-    outliers, residuals = np.ones(readings.count, bool), np.full(readings.count, np.nan)
-    if len(readings.key):
-        nodes, a, b = state.nodes, readings.a, readings.b
-        apart = motion.positions_at(state, a, readings.time) - motion.positions_at(
-            state, b, readings.time
-        )
-        miss = readings.value - state.offset - state.scale * np.sqrt(np.vecdot(apart, apart))
-        miss[~(placed[a] & placed[b]) | readings.rssi] = np.nan
-        noise, spread = nodes.noise**2, nodes.covariance[:, 0, 0] * nodes.anchored
-        residuals[readings.index] = miss
-        outliers[readings.index] = miss**2 > GATE**2 * (
-            np.maximum(noise[a], noise[b]) + spread[a] + spread[b]
-        )
-    return outliers, residuals
-
-
 def _reason(state: TrackerState, node: int, silent: bool) -> str:
     nodes = state.nodes
     if node in state.reasons:
         return state.reasons[node]
-    if nodes.tracked[node] and nodes.level[node]:
+    if nodes.tracked[node] and nodes.odds[node, 0] >= SURE:
         return "height is ambiguous: give the node's height, or its side of the anchors"
     heard, need = nodes.support[node], needed(state, node)
     if not nodes.tracked[node] and (heard == 0 or (silent and heard >= need)):
         return "not heard lately" if np.isfinite(nodes.heard[node]) else "not heard by any anchor"
     if heard < need:
         return f"heard by {heard} anchor{'s' * int(heard != 1)}, needs {need}"
-    if nodes.flat[node]:
+    if nodes.thin[node]:
         shape = "plane" if state.dim == 3 and np.isnan(nodes.height[node]) else "line"
         return f"its anchors lie in a {shape}, so a mirror image fits as well"
     return "more than one position fits its ranges"

@@ -12,7 +12,7 @@ from fieldfix.solvers.localization.network import MOST_NODES, Survey, check_read
 from fieldfix.solvers.tracking import cooperative, links, motion, observations, tags
 from fieldfix.solvers.tracking.review import review
 from fieldfix.solvers.tracking.state import Links, Nodes, Observation, TrackerState
-from fieldfix.solvers.tracking.track import Track, drop_lost, report
+from fieldfix.solvers.tracking.track import Track, drop_lost, judge, report
 
 METHODS = ("auto", "ier-godec")
 
@@ -75,12 +75,18 @@ class Tracker:
         observations.absorb(state)
         rank = observations.rank(state)
         iterations = 0
+        outliers, residuals = np.ones(len(values), bool), np.full(len(values), np.nan)
         if len(readings.key):
-            links.record(state, readings)
             members = cooperative.enlist(state, readings, rank)
-            review(state, tags.correct(state, readings, rank, members), rank)
+            heard = tags.correct(state, readings, rank, members)
+            wild, misses = judge(state, readings, members)
+            links.record(state, readings, np.where(wild, misses, 0))
+            reviewed = review(state, heard, rank)
             iterations = cooperative.solve(state, rank, members)
-        return report(state, readings, iterations)
+            if reviewed or iterations:
+                wild, misses = judge(state, readings, members)
+            outliers[readings.index], residuals[readings.index] = wild, misses
+        return report(state, outliers, residuals, iterations)
 
     def observe(self, node: int, time: float, position: ArrayLike, std: float) -> None:
         """Note a ready-made position, of 2 or `dim` coordinates, for the next update."""

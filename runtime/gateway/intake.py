@@ -1,5 +1,6 @@
 """One source's way from bytes to the log."""
 
+import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -78,7 +79,7 @@ class Intake(Connection):
         return self._wiring.connect()
 
     def serve(self, transport: Transport, halt: Event) -> None:
-        quiet_since = allowed_at = monotonic()
+        quiet_since, allowed_at = monotonic(), -math.inf
         while not halt.is_set() and self._session_holds():
             if prompt := self._decoder.poll(monotonic()):
                 transport.write(prompt)

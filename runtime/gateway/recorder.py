@@ -28,7 +28,7 @@ MAX_WAITING = 100_000  # skipped ones included; at this the source has to wait
 
 
 class Recorder:
-    """Any thread may call it. The first `checkpoint` opens the log, so a false start leaves none."""
+    """Any thread may use it. The log opens at the first `checkpoint`, once the site has loaded."""
 
     def __init__(
         self, folder: Path, keep_mb: float | None, notices: Notices, wake: Callable[[], None]

@@ -55,7 +55,7 @@ class Gateway:
         self._timeline = Timeline(last.time if last else -math.inf)
         self._now = now = self._timeline.now
         self._recorder = recorder = Recorder(folder, site.log.keep_mb, notices, self._wake.set)
-        self._control = Control(self._engine, store, site_path, self._submit, now)
+        self._control = Control(self._engine, site_path, self._submit, now)
         self._intakes = [
             Intake(wiring, recorder, notices, now, self._share_sound_speed)
             for wiring in wire_sources(site, site_path, gateway_id)

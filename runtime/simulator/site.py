@@ -12,7 +12,7 @@ from fieldfix.drivers.files.output import atomic
 from fieldfix.runtime.frames import Frame
 from fieldfix.runtime.models import save_model
 from fieldfix.runtime.simulator.bay import Bay, Water
-from fieldfix.runtime.simulator.harbour import BUOYS, QUANTITY, UNIT, Harbour
+from fieldfix.runtime.simulator.harbour import BUOYS, QUANTITY, THERMOMETER_NOISE, UNIT, Harbour
 from fieldfix.runtime.simulator.transport import harbour_name
 from fieldfix.solvers.fields import FieldModel, plan
 
@@ -50,7 +50,9 @@ def write_demo_site(
     model = _learn(harbour.bay, cells, min(buoys, MOST_SITES))
     save_model(model, folder / MODEL_FILE, Frame(origin=ORIGIN))
 
-    coast = harbour.bay.coast(np.linspace(0, 2 * np.pi, 72, endpoint=False)).round(1)
+    coast = harbour.bay.coast(np.linspace(0, 2 * np.pi, 48, endpoint=False)).round(1)
+    outline = tomlkit.array().multiline(True)
+    outline.extend(coast.tolist())
     zones = {
         name: {
             "polygon": (harbour.bay.size * np.array(corners)).round(1).tolist(),
@@ -59,7 +61,7 @@ def write_demo_site(
         for name, corners in ZONES.items()
     }
     tables = {
-        "site": {"name": "harbour", "origin": ORIGIN, "outline": coast.tolist()},
+        "site": {"name": "harbour", "origin": ORIGIN, "outline": outline},
         "anchors": harbour.anchors,
         "sources": [source or {"simulate": harbour_name(buoys)}],
         "fields": {QUANTITY: {"model": MODEL_FILE}},
@@ -73,11 +75,12 @@ def write_demo_site(
 
 def _learn(bay: Bay, cells: int, sensors: int) -> FieldModel:
     coords = bay.wet_cells(cells)
-    water = Water(bay, np.random.default_rng(HISTORY_SEED))
+    rng = np.random.default_rng(HISTORY_SEED)
+    water = Water(bay, rng)
     history = np.empty((HISTORY_STEPS, len(coords)), np.float32)
     for row in history:
         water.advance(HISTORY_STEP)
-        row[:] = water.temperature(coords)
+        row[:] = rng.normal(water.temperature(coords), THERMOMETER_NOISE)
     return plan(history, sensors, coords=coords, quantity=QUANTITY, unit=UNIT)
 
 

@@ -92,13 +92,13 @@ _NAMES = {
     for name, unit in UNITS.items()
     for spelling in [name, *unit.spellings.split()]
 }
-_SIEMENS_AND_HENRIES = {"S", "mS", "uS", "µS", "nS", "H"}  # only case tells them from times
+_OTHER_BY_CASE = {"S", "mS", "uS", "µS", "nS", "H", "Mm", "MV", "kN", "mM"}  # siemens, not seconds
 
 
 @lru_cache(maxsize=256)
 def canonical(unit: str) -> str:
     """One name for all spellings of a unit. An unknown unit comes back unchanged."""
-    return unit if unit in _SIEMENS_AND_HENRIES else _NAMES.get(_folded(unit), unit)
+    return unit if unit in _OTHER_BY_CASE else _NAMES.get(_folded(unit), unit)
 
 
 def converts(unit: str, to: str) -> bool:

@@ -16,7 +16,7 @@ RESTATE = 50  # an anchor's unchanged position is passed on once in this many li
 _ID = "([0-9A-F]{4})"
 _METRES = r"(-?\d{1,8}\.\d\d|-?nan)"  # the fixed decimals expose lines that were cut and spliced
 _XYZ = ",".join([_METRES] * 3)
-_LES = re.compile(rf"{_ID}\[{_XYZ}\]={_METRES} *")
+_LES = re.compile(rf"{_ID}\[{_XYZ}\]={_METRES}(?: +|\Z)")
 _LEC = re.compile(rf",AN\d+,{_ID},{_XYZ},{_METRES}")
 _OWN_FIX = re.compile(rf"(?:le_us=\d+ +est\[|,?POS,){_XYZ},\d{{1,3}}\]?")
 _HEARD_FIX = re.compile(rf"(?:POS,\d+,{_ID},|{_ID}\[){_XYZ},\d{{1,3}},x[0-9A-F]{{2}}\]?")

@@ -14,7 +14,8 @@ MAX_TOPICS = 10_000
 LOWEST_RANGE = -10  # metres; below this, a column without a header is likelier to be dBm
 
 _SHAPES = [set(shape.split(",")) for shape in re.findall(r"\w+(?:,\w+)+", SHAPES)]
-_DECIMAL = re.compile(r"-?\d*\.\d+|-\d+")
+_NUMBERS = {"range", "rssi", "value", "x", "y", "z", "lon", "lat", "std"}
+_DECIMAL = re.compile(r"-?\d*[.,]\d+|-\d+")
 
 
 class CsvDecoder(LineDecoder):
@@ -52,7 +53,11 @@ class CsvDecoder(LineDecoder):
         columns = self.options.columns or self._headers.get(self._topic) or _usual_columns(cells)
         if len(cells) != len(columns):
             raise ValueError(f"{len(cells)} fields, but the columns are {','.join(columns)}")
-        row = {column: cell for column, cell in zip(columns, cells, strict=True) if cell}
+        row = {
+            column: _number(cell, column) if column in _NUMBERS else cell
+            for column, cell in zip(columns, cells, strict=True)
+            if cell
+        }
         return self._readings(msgspec.convert(row, Record, strict=False))
 
 
@@ -63,6 +68,13 @@ def _cells(text: str) -> list[str]:
     else:
         cells = text.split(separator)
     return [cell.strip() for cell in cells]
+
+
+def _number(cell: str, column: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"the {column} is not a number") from None
 
 
 def _names_a_reading(columns: list[str]) -> bool:
@@ -77,6 +89,6 @@ def _usual_columns(cells: list[str]) -> tuple[str, ...]:
         time = ("time",) * (len(cells) - 3)
         if cells[-2] in units.QUANTITIES:
             return (*time, "node", "quantity", "value")
-        if not _DECIMAL.fullmatch(cells[-2]) and float(cells[-1]) > LOWEST_RANGE:
+        if not _DECIMAL.fullmatch(cells[-2]) and _number(cells[-1], "range") > LOWEST_RANGE:
             return (*time, "a", "b", "range")
     raise ValueError("cannot tell the columns: send a header, or set the option columns")

@@ -1,5 +1,6 @@
 """The native `json` format: one object, or an array of them, to a line or message."""
 
+import re
 from codecs import BOM_UTF8
 
 from msgspec import DecodeError, Raw, json
@@ -9,6 +10,7 @@ from fieldfix.drivers.decoders.lines import LineDecoder
 from fieldfix.drivers.decoders.nesting import shallow
 from fieldfix.drivers.decoders.record import Record, RecordReader
 
+_SEVERAL_LINES = re.compile(rb"[]}]\r?\n[{[]")
 _record = json.Decoder(Record, strict=False).decode
 _array = json.Decoder(list[Raw]).decode
 
@@ -34,6 +36,6 @@ class JsonDecoder(LineDecoder):
         try:
             return self.line(payload)
         except DecodeError:
-            if b"}\n{" not in payload.replace(b"\r", b""):
+            if not _SEVERAL_LINES.search(payload):
                 raise
-            return super().unpack(topic, payload)  # several lines in one message
+            return super().unpack(topic, payload)

@@ -46,6 +46,9 @@ class Nm3Decoder(AcousticDecoder):
             decoded += super().feed(piece)
         return decoded
 
+    def unpack(self, topic: str, payload: bytes) -> Decoded:
+        return self.feed(payload + b"\r\n")
+
     def line(self, line: bytes) -> Decoded:
         if reply := _REPLY.fullmatch(line):
             self.records += 1

@@ -1,0 +1,161 @@
+"""Draws nodes and links, from above or from the side."""
+
+from collections import defaultdict
+from collections.abc import Container
+
+import numpy as np
+from PySide6.QtGui import QPainter
+
+from fieldfix.gui import words
+from fieldfix.gui.map.paint import (
+    LABEL_WIDTH,
+    Marker,
+    View,
+    draw_lines,
+    draw_markers,
+    label_image,
+    pen,
+)
+from fieldfix.gui.map.scene import FLAGS, SUSPECT, Scene, unit_lengths
+from fieldfix.gui.subjects import Subject
+from fieldfix.solvers.arrays import Floats
+
+CONFIDENCE = 2.448  # standard deviations: an ellipse that holds 95%
+CROWD = 500  # nodes in view; above it they are drawn smaller
+MAX_LABELS = 200
+MAX_TRAIL_POINTS = 12_000
+SMOOTH_PIXELS = 150_000  # of link in all; longer takes too long to draw with smoothing
+
+
+class Network:
+    def __init__(self, shown: Container[str], axes: tuple[int, int] = (0, 1)) -> None:
+        self.shown = shown
+        self.axes = axes
+        self.scene = Scene()
+        self.trails: Floats = np.empty((0, 0, 2))
+        self.selection: Subject | None = None
+        self.quantity = ""  # whose values stand beside the names
+
+    @property
+    def points(self) -> Floats:
+        return self.scene.points[:, self.axes]
+
+    def pick(self, view: View, at: Floats) -> Subject | None:
+        return self.scene.pick(view.pixels(self.points), at, "Links" in self.shown)
+
+    def draw(self, painter: QPainter, view: View) -> None:
+        pixels = view.pixels(self.points)
+        self._draw_links(painter, view, pixels)
+        if "Trails" in self.shown:
+            self._draw_trails(painter, view)
+        if "Error ellipses" in self.shown:
+            self._draw_ellipses(painter, view, pixels)
+        self._draw_selection(painter, view, pixels)
+        self._draw_nodes(painter, view, pixels)
+        if "Names" in self.shown:
+            self._draw_labels(painter, view, pixels)
+
+    def _draw_links(self, painter: QPainter, view: View, pixels: Floats) -> None:
+        scene, colors = self.scene, view.colors
+        lines = pixels[scene.ends]
+        if scene.geographic:
+            lines[np.ptp(scene.points[scene.ends, 0], axis=1) > 180] = np.nan  # across the seam
+        if "Links" in self.shown:
+            good = lines[scene.flags == FLAGS["good"]]
+            ink = np.nansum(np.abs(good[:, 0] - good[:, 1]).max(axis=1).clip(0, 1000))
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, bool(ink < SMOOTH_PIXELS))
+            draw_lines(painter, good, pen(colors.ink, 0.3 if len(good) < 60 else 0.15))
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        if "Flagged links" not in self.shown:
+            return
+        for flag, color, shape in [
+            ("excluded", colors.muted, "bar"),
+            ("outlier", colors.alarm, "cross"),
+        ]:
+            flagged = lines[scene.flags == FLAGS[flag]]
+            width = 1.5 if len(flagged) < 30 else 0
+            draw_lines(painter, flagged, pen(color, 0.9, width, dashed=True))
+            draw_markers(painter, view, flagged.mean(axis=1), Marker(shape, color))
+
+    def _draw_trails(self, painter: QPainter, view: View) -> None:
+        if not self.trails.size:
+            return
+        trails = self.trails[view.shows(view.pixels(self.trails)).any(axis=1)]
+        trails = trails[:, :: -(trails.size // 2 // MAX_TRAIL_POINTS + 1)].copy()  # newest first
+        if self.scene.geographic:
+            trails[:, 1:][np.abs(np.diff(trails[..., 0])) > 180] = np.nan
+        width = 1.5 if trails.size < 1000 else 0
+        draw_lines(painter, view.pixels(trails), pen(view.colors.accent, 0.9, width))
+
+    def _draw_ellipses(self, painter: QPainter, view: View, pixels: Floats) -> None:
+        xx, xy, yy = self.scene.covariance.T
+        if self.axes[1] == 2:
+            xx, xy, yy = (xx, yy)[self.axes[0]], 0 * xy, self.scene.height_std**2
+        scale = np.tile(view.scale, (len(pixels), 1)) * CONFIDENCE
+        if self.scene.geographic:
+            stretch = unit_lengths(0.0, True) * np.cos(
+                np.radians(self.scene.points[:, [1]] * [1, 0])
+            )
+            scale /= np.c_[stretch, np.ones(len(pixels))][:, self.axes]
+        # A Cholesky factor of the covariance takes the unit circle to the ellipse.
+        a = np.sqrt(xx.clip(1e-18))
+        b = xy / a
+        c = np.sqrt((yy - b**2).clip(0))
+        radius = np.abs(scale * np.c_[a, np.sqrt(yy.clip(0))]).max(axis=1, initial=0)
+        seen = (radius > 6) & view.shows(pixels)  # smaller ones hide behind their marker
+        turn = np.linspace(0, 2 * np.pi, 41 if seen.sum() < 100 else 17)
+        x = np.outer(a[seen], np.cos(turn))
+        y = np.outer(b[seen], np.cos(turn)) + np.outer(c[seen], np.sin(turn))
+        outlines = pixels[seen, None] + np.stack([x, y], axis=-1) * scale[seen, None]
+        draw_lines(painter, outlines, pen(view.colors.ink, 0.75))
+
+    def _draw_selection(self, painter: QPainter, view: View, pixels: Floats) -> None:
+        if not (chosen := self.selection):
+            return
+        names = chosen[1:] if chosen.kind == "link" else [chosen.node]
+        rows = [self.scene.index[name] for name in names if name in self.scene.index]
+        if len(rows) == 2:
+            draw_lines(painter, pixels[None, rows], pen(view.colors.paper, 0.8, 5))
+            draw_lines(painter, pixels[None, rows], pen(view.colors.accent, 1, 2.5))
+        draw_markers(painter, view, pixels[rows], Marker("ring", view.colors.accent, hollow=True))
+
+    def _draw_nodes(self, painter: QPainter, view: View, pixels: Floats) -> None:
+        colors, crowded = view.colors, view.shows(pixels).sum() > CROWD
+        alike = defaultdict(list)
+        for row, look in enumerate(self.scene.looks):
+            alike[look].append(row)
+        for (shape, opacity), rows in alike.items():
+            sized = "dot" if crowded and shape == "circle" else shape
+            marker = Marker(sized, colors.ink, hollow=opacity < 1, opacity=opacity)
+            draw_markers(painter, view, pixels[rows], marker)
+        for flags, color in [(("excluded",), colors.muted), (SUSPECT, colors.alarm)]:
+            marker = Marker("diamond", color, hollow=True)
+            draw_markers(painter, view, pixels[self.scene.with_sensor(flags)], marker)
+
+    def _draw_labels(self, painter: QPainter, view: View, pixels: Floats) -> None:
+        """As many as fit without overlapping: the selected node's first, then the anchors'."""
+        scene, rows = self.scene, np.flatnonzero(view.shows(pixels)).tolist()
+        crowded = len(rows) > CROWD
+        first = self.selection[1:] if self.selection else ()
+        leading = [r for r in rows if scene.names[r] in first]
+        leading += [r for r in rows if scene.looks[r][0] == "triangle"]
+        taken = np.zeros((int(view.rect.bottom()) // 4 + 9, int(view.rect.right()) // 4 + 9), bool)
+        for row in list(dict.fromkeys(leading if crowded else leading + rows))[:MAX_LABELS]:
+            color = view.colors.ink if scene.looks[row][1] == 1 else view.colors.muted
+            image = label_image(self._label(row), color, view.colors.paper, view.ratio, LABEL_WIDTH)
+            width, height = int(image.width() / view.ratio), int(image.height() / view.ratio)
+            x, y = int(pixels[row, 0]), int(pixels[row, 1])
+            top = max(y - height - 2, int(view.rect.top()))
+            for left in (x + 8, x - 8 - width):
+                cells = taken[top // 4 : (top + height) // 4, left // 4 : (left + width) // 4 + 1]
+                if view.rect.left() <= left <= view.rect.right() - width and not cells.any():
+                    cells[:] = True
+                    painter.drawImage(left, top, image)
+                    break
+
+    def _label(self, row: int) -> str:
+        name = self.scene.names[row]
+        sensor = self.scene.nodes[name].values.get(self.quantity)
+        if sensor and "Sensor values" in self.shown:
+            return f"{name}: {words.amount(sensor.value, sensor.unit, 3)}"
+        return name

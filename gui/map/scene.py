@@ -1,0 +1,75 @@
+"""A snapshot's placed nodes and their links, as arrays."""
+
+import numpy as np
+
+from fieldfix.gui.subjects import Subject
+from fieldfix.runtime.frames import metres_per_degree
+from fieldfix.runtime.updates import NodeState, Snapshot
+from fieldfix.solvers.arrays import Floats
+
+FLAGS = {"good": 0, "outlier": 1, "excluded": 2}
+SUSPECT = ("wild", "stuck")
+SHAPES = {"anchor": "triangle", "stated": "square"}
+OPACITY = {"fixed": 1.0, "coasting": 0.55, "lost": 0.3}
+SILENT_SECONDS = 60.0
+PICK_PIXELS = 10
+
+
+class Scene:
+    def __init__(self, snapshot: Snapshot | None = None, geographic: bool = False) -> None:
+        nodes = snapshot.nodes if snapshot else {}
+        self.geographic = geographic
+        self.nodes = {name: node for name, node in nodes.items() if node.position}
+        self.names = list(self.nodes)
+        self.index = index = {name: row for row, name in enumerate(self.names)}
+        placed = self.nodes.values()
+        self.points = _table([(*(node.position or ()), np.nan)[:3] for node in placed], 3)
+        self.covariance = _table([node.covariance or (0, 0, 0) for node in placed], 3)
+        self.height_std = np.array([node.height_std or 0.0 for node in placed])
+        self.looks = [(SHAPES.get(node.basis, "circle"), _opacity(node)) for node in placed]
+        links = snapshot.links if snapshot else []
+        self.links = [link for link in links if link.a in index and link.b in index]
+        self.ends = np.array(
+            [[index[link.a] for link in self.links], [index[link.b] for link in self.links]], int
+        ).T
+        self.flags = np.array([FLAGS[link.flag] for link in self.links], int)
+
+    def with_sensor(self, flags: tuple[str, ...]) -> list[int]:
+        """The rows of the nodes that have a sensor with one of these flags."""
+        return [
+            row
+            for row, node in enumerate(self.nodes.values())
+            if node.values and any(sensor.flag in flags for sensor in node.values.values())
+        ]
+
+    def pick(self, pixels: Floats, at: Floats, links: bool) -> Subject | None:
+        """The node under the pointer, else the link; a flagged link wins over its neighbours."""
+        if len(pixels):
+            distance = np.nan_to_num(np.hypot(*(pixels - at).T), nan=np.inf)
+            if distance.min() <= PICK_PIXELS:
+                return Subject("node", self.names[distance.argmin()])
+        start, end = pixels[self.ends[:, 0]], pixels[self.ends[:, 1]]
+        along = end - start
+        share = np.sum((at - start) * along, axis=1) / (np.sum(along**2, axis=1) + 1e-9)
+        distance = np.hypot(*(start + share.clip(0, 1)[:, None] * along - at).T)
+        near = np.flatnonzero((distance <= PICK_PIXELS / 2) & (links | (self.flags > 0)))
+        if not near.size:
+            return None
+        link = self.links[near[np.lexsort([distance[near], self.flags[near] == 0])[0]]]
+        return Subject.link(link.a, link.b)
+
+
+def unit_lengths(y: float, geographic: bool) -> Floats:
+    """The metres in one unit of x and of y, at this y."""
+    return np.array(metres_per_degree(min(abs(y), 85.0))) if geographic else np.ones(2)
+
+
+def _table(rows: list[tuple[float, ...]], columns: int) -> Floats:
+    return np.array(rows, float).reshape(-1, columns)
+
+
+def _opacity(node: NodeState) -> float:
+    if node.status == "fixed" and node.basis in SHAPES and node.age is not None:
+        overdue = node.age > SILENT_SECONDS and not node.rate  # it keeps its place, but is silent
+        return OPACITY["coasting" if overdue else "fixed"]
+    return OPACITY[node.status]

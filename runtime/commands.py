@@ -25,7 +25,7 @@ class GetFile(Query):
 
 
 class GetLog(Query):
-    """The log between two times, as one MCAP file; answers with Data."""
+    """The first segment of the log that reaches `start`; answers with Data, empty if none does."""
 
     start: Time
     end: Time

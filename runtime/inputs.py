@@ -20,6 +20,7 @@ class Arrival(Timed):
     source: str
     readings: list[Reading]
     skipped: Literal["backlog", "retained", "overload"] | None = None  # so it moves nothing
+    relay: tuple[str, float] | None = None  # the relay that forwarded it, and its time there
 
 
 class Tick(Timed):
@@ -29,7 +30,7 @@ class Tick(Timed):
 class Configure(Timed):
     layout: Layout
     files: dict[str, str] = {}  # the hash in the store of each path in the layout
-    undo: bool = False
+    change: Literal["load", "edit", "undo"] = "load"
 
 
 class Notice(Timed):

@@ -21,7 +21,7 @@ LonLat = tuple[Annotated[float, Meta(ge=-180, le=360)], Annotated[float, Meta(ge
 Polygon = Annotated[list[XY], Meta(min_length=3, max_length=10_000)]
 
 
-class Section(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
+class Section(Struct, forbid_unknown_fields=True, omit_defaults=True):
     """One table of a site file."""
 
 

@@ -36,6 +36,7 @@ class Source(Login, kw_only=True):
     format: str = "json"
     options: dict[str, Any] = {}  # the format's own
     baud: Annotated[int, Meta(gt=0)] | None = None  # None: the format's own
+    dtr: bool = True  # False spares a board that restarts when its port opens
     topic: str | None = None  # None: the format's own
     client_id: str | None = None
     timeout: Positive | None = None  # seconds of silence before a warning
@@ -89,6 +90,7 @@ def load_site(path: Path) -> Site:
 
 def parse_site(text: str, path: Path) -> Site:
     """Raises ValueError that names `path` and the line or setting at fault."""
+    _check_size(len(text.encode()), path)
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -110,8 +112,8 @@ def edit_site(path: Path, patch: Mapping[str, Any]) -> Site:
     """
     text = patched(path, patch)
     site = parse_site(text, path)
-    with atomic(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
     return site
 
 
@@ -138,9 +140,13 @@ def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]
     return patch
 
 
-def _read(path: Path) -> str:
-    if path.stat().st_size > MAX_BYTES:
+def _check_size(size: int, path: Path) -> None:
+    if size > MAX_BYTES:
         raise ValueError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a site file")
+
+
+def _read(path: Path) -> str:
+    _check_size(path.stat().st_size, path)
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

@@ -165,6 +165,7 @@ class Proposal(Struct):
     before: dict[str, float]  # expected error, by quantity
     after: dict[str, float]
     curves: dict[str, list[tuple[int, float]]]  # expected error against the number of sensors
+    geographic: bool = False
 
 
 class Planning(Message):
@@ -173,6 +174,7 @@ class Planning(Message):
     error: str = ""  # why the last replan gave no proposal
     proposal: Proposal | None = None  # waits for Accept or Discard
     suggestion: str = ""  # why a replan would help
+    runs: int = 0  # replans started since the gateway was
 
 
 class Playback(Message):

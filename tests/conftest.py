@@ -10,6 +10,8 @@ from hypothesis import settings
 
 from fieldfix.cli import cli
 
+pytest_plugins = ["tests.rig"]
+
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.register_profile("long", max_examples=20_000, deadline=None, database=None)
 settings.load_profile("quick")

@@ -1,0 +1,150 @@
+"""Each node's latest value of each quantity, tied to where the node was when it measured."""
+
+from collections.abc import Mapping
+from math import nan
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from fieldfix.drivers import units
+from fieldfix.drivers.files.times import DATED_FROM
+from fieldfix.drivers.readings import Value
+from fieldfix.runtime.engine.journal import Journal
+from fieldfix.runtime.engine.places import Place
+from fieldfix.runtime.engine.roster import Pace
+from fieldfix.runtime.engine.series import Recorder, series_key
+from fieldfix.runtime.engine.survey import Survey
+
+MAX_QUANTITIES = 200
+PLACING_S = 10.0  # a moving node's position stands for a value this much older
+SILENT_INTERVALS, SILENT_S = 10, 120.0  # a sensor is gone after the longer of these
+
+
+class Sensor(Struct, array_like=True):
+    pace: Pace
+    value: float = 0.0  # in the field's unit, less the sensor's offset
+    unit: str = ""
+    date: float | None = None  # of the value, for seasonal and daily cycles
+    place: Place | None = None
+    unjudged: list[tuple[float, float]] = []  # time and value
+    flag: Literal["good", "wild", "stuck", "excluded", "unused"] = "good"
+    reason: str = ""
+    expected: float | None = None
+    recent: list[tuple[float, float, float]] = []  # value, expected, and the std of that
+    told: float | None = None  # when an event last named it
+
+
+class Judged(NamedTuple):
+    time: float
+    node: str
+    quantity: str
+    value: float
+    unit: str
+    place: Place | None
+    expected: float | None
+    flag: str
+
+
+class Sensors(Struct):
+    by_quantity: dict[str, dict[str, Sensor]] = {}
+    unplaced: list[tuple[str, str]] = []  # quantity and node
+    dirty: bool = False  # the fields are out of date
+
+    def take(
+        self,
+        name: str,
+        reading: Value,
+        time: float,
+        utc: float | None,
+        survey: Survey,
+        journal: Journal,
+    ) -> None:
+        quantity = reading.quantity
+        if quantity not in self.by_quantity and len(self.by_quantity) >= MAX_QUANTITIES:
+            journal.ignore(f"over {MAX_QUANTITIES} quantities")
+            return
+        sensors = self.by_quantity.setdefault(quantity, {})
+        sensor = sensors.get(name) or sensors.setdefault(name, Sensor(Pace(time)))
+        if time < sensor.pace.time:
+            journal.ignore("late")
+            return
+        sensor.pace.mark(time)
+        sensor.value, sensor.unit = _corrected(name, reading, survey)
+        sensor.date = reading.time if reading.time and reading.time > DATED_FROM else utc
+        sensor.place = None
+        sensor.unjudged.append((time, sensor.value))
+        self.unplaced.append((quantity, name))
+        self.dirty = True
+
+    def place(self, now: float, places: Mapping[str, Place]) -> None:
+        """Tie new values to their nodes' positions. One may wait a little for a first fix."""
+        waiting = []
+        for quantity, name in dict.fromkeys(self.unplaced):
+            sensor, place = self.by_quantity.get(quantity, {}).get(name), places.get(name)
+            if not sensor or not place or (place.moves and now - sensor.pace.time > PLACING_S):
+                continue
+            if place.position:
+                sensor.place, self.dirty = place, True
+            else:
+                waiting.append((quantity, name))
+        self.unplaced = waiting
+
+    def restate(self, places: Mapping[str, Place]) -> None:
+        """A node that does not move measured wherever it is now said to be."""
+        for sensors in self.by_quantity.values():
+            for name, sensor in sensors.items():
+                if name in places and not places[name].moves:
+                    sensor.place = places[name]
+                self.dirty = True
+
+    def record(self, recorder: Recorder) -> list[Judged]:
+        """Close the book on the values since the last call. Only each latest one was checked."""
+        judged = []
+        for quantity, sensors in self.by_quantity.items():
+            for name, s in sensors.items():
+                flags = [*["unchecked"] * (len(s.unjudged) - 1), s.flag]
+                for (time, value), flag in zip(s.unjudged, flags, strict=False):
+                    row = Judged(time, name, quantity, value, s.unit, s.place, s.expected, flag)
+                    judged.append(row)
+                s.unjudged = []
+        if judged:
+            recorder.add(
+                [row.time for row in judged],
+                [sensor_key(row.node, row.quantity) for row in judged],
+                [row.value for row in judged],
+                [nan if row.expected is None else row.value - row.expected for row in judged],
+                [row.flag in ("wild", "stuck") for row in judged],
+            )
+        self.dirty = False
+        return judged
+
+    def prune(self, now: float, places: Mapping[str, Place], journal: Journal) -> None:
+        for quantity, sensors in list(self.by_quantity.items()):
+            for name, sensor in list(sensors.items()):
+                silent = sensor.pace.overdue(now, SILENT_INTERVALS, SILENT_S)
+                if silent:
+                    text = f"{name} has stopped reporting {quantity}"
+                    journal.note("warning", "sensor", text, name, subject=quantity)
+                if silent or name not in places:
+                    del sensors[name]
+                    self.dirty = True
+            if not sensors:
+                del self.by_quantity[quantity]
+
+    def names(self) -> set[str]:
+        return {name for sensors in self.by_quantity.values() for name in sensors}
+
+
+def sensor_key(node: str, quantity: str) -> float:
+    return series_key("value", node, quantity)
+
+
+def _corrected(name: str, reading: Value, survey: Survey) -> tuple[float, str]:
+    """A reading that states no unit is in the site file's unit, else in the model's."""
+    field = survey.layout.fields.get(reading.quantity)
+    wanted = survey.units.get(reading.quantity, "")
+    value, unit = reading.value, units.canonical(reading.unit or (field and field.unit) or wanted)
+    if wanted and unit != wanted and units.converts(unit, wanted):
+        value, unit = units.convert(value, unit, wanted), wanted
+    own = survey.node(name).sensors.get(reading.quantity)
+    return value - own.offset if own else value, unit

@@ -1,0 +1,76 @@
+"""What is stated about a site, by its layout and by its devices, in the form the engine uses."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from fieldfix.drivers.units import canonical
+from fieldfix.runtime.frames import Frame, central_longitude, wrap
+from fieldfix.runtime.layout import Layout, Node
+from fieldfix.runtime.updates import Point
+from fieldfix.solvers.arrays import Floats
+
+if TYPE_CHECKING:
+    from fieldfix.solvers.fields import FieldModel
+
+UNNAMED = Node()
+
+
+class Survey:
+    def __init__(
+        self,
+        layout: Layout,
+        heard_anchors: Mapping[str, Point],
+        first_lonlat: tuple[float, float] | None,
+        models: Mapping[str, "FieldModel"],
+    ) -> None:
+        """A layout that fixes no frame takes it from a geographic model or the first GPS fix."""
+        self.layout = layout
+        self.frame = Frame.of(layout)
+        grid_lonlat = next((model.coords for model in models.values() if model.geographic), None)
+        nodes = layout.nodes
+        stated = {name: node.position for name, node in nodes.items() if node.position}
+        local = layout.site.frame or layout.site.origin or layout.anchors or stated or heard_anchors
+        geographic = layout.geographic or (not local and (first_lonlat or grid_lonlat is not None))
+        if geographic:
+            self.frame = Frame(True, self.frame.origin or first_lonlat)
+        for name, node in nodes.items():
+            if node.lonlat:
+                stated[name] = tuple(self.frame.from_lonlat(node.lonlat).tolist())
+
+        heard = {name: point for name, point in heard_anchors.items() if name not in stated}
+        self.dim = min(map(len, (layout.anchors or heard).values()), default=2)
+        heard = {name: point[: self.dim] for name, point in heard.items() if len(point) >= self.dim}
+        self.anchors = heard | layout.anchors
+        self.stated = {name: self._with_height(name, point) for name, point in stated.items()}
+        self.stated |= self.anchors
+
+        self._longitude = None
+        if geographic:
+            longitudes = [point[0] for point in self.stated.values()] or [(first_lonlat or (0,))[0]]
+            window = longitudes if grid_lonlat is None else grid_lonlat[:, 0]
+            self._longitude = central_longitude(window)
+
+        self.names = {alias: name for name, node in nodes.items() for alias in node.aliases}
+        self.names |= {name: name for name in (*nodes, *self.stated)}
+        self.excluded_links = {(min(link), max(link)) for link in layout.exclude.links}
+        self.excluded_sensors = set(layout.exclude.sensors)
+        self.units = {
+            name: canonical((models[name].unit if name in models else "") or field.unit or "")
+            for name, field in layout.fields.items()
+        }
+
+    def node(self, name: str) -> Node:
+        return self.layout.nodes.get(name, UNNAMED)
+
+    def allows(self, name: str) -> bool:
+        patterns = self.layout.site.allow
+        return patterns is None or any(fnmatchcase(name, pattern) for pattern in patterns)
+
+    def on_map(self, points: Floats) -> Floats:
+        """The points with all longitudes in one window, so that nodes lie over their field."""
+        return points if self._longitude is None else wrap(points, self._longitude)
+
+    def _with_height(self, name: str, point: Point) -> Point:
+        height = self.node(name).height
+        return point if len(point) == 3 or height is None else (*point, height)

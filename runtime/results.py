@@ -1,0 +1,155 @@
+"""What a replay writes: positions, sensor values and fields. Each writer is called after a tick."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import inf
+from pathlib import Path
+
+import numpy as np
+
+from fieldfix.drivers.files import fields
+from fieldfix.drivers.files.fields import Layer, write_fields
+from fieldfix.drivers.files.output import csv_rows
+from fieldfix.runtime.engine import Engine
+from fieldfix.runtime.engine.places import Place
+from fieldfix.runtime.log.reader import DAMAGE
+from fieldfix.runtime.view import field_sites, lonlats
+from fieldfix.solvers.arrays import Floats
+
+Writer = Callable[[Engine], None]
+Cells = list[float | None]
+
+
+@contextmanager
+def positions_file(path: Path, heights: bool) -> Iterator[Writer]:
+    """A row for a moving node whenever it has been heard, or its status has changed."""
+    axes = ["x", "y", "z"][: 2 + heights]
+    written: dict[str, tuple[float | None, str]] = {}
+
+    def write(engine: Engine) -> None:
+        members, changed = engine.state.roster.members, {}
+        for name, place in engine.state.positions.places.items():
+            if place.moves and (place.position or name in written):
+                mark = members[name].heard, place.status
+                if mark != written.get(name):
+                    changed[name], written[name] = place, mark
+                if not place.position:
+                    del written[name]
+        time, on_earth = round(engine.time, 6), lonlats(changed, engine)
+        add(
+            [
+                *(time, name, *_metres(place, engine)[: len(axes)]),
+                *(place.accuracy and round(place.accuracy, 5), place.status),
+                *_degrees(on_earth.get(name)),
+            ]
+            for name, place in changed.items()
+        )
+
+    with csv_rows(path, ["time", "node", *axes, "accuracy", "status", "lon", "lat"]) as add:
+        yield write
+
+
+@contextmanager
+def values_file(path: Path) -> Iterator[Writer]:
+    """Each sensor value, what the other sensors make of it, and where it was measured."""
+
+    def write(engine: Engine) -> None:
+        on_earth = lonlats({row.node: row.place for row in engine.judged if row.place}, engine)
+        add(
+            [
+                *(round(row.time, 6), row.node, row.quantity, row.value, row.unit),
+                *(row.expected, row.flag, *_metres(row.place, engine)[:2]),
+                *_degrees(on_earth.get(row.node) if row.place else None),
+            ]
+            for row in sorted(engine.judged, key=lambda row: row.time)
+        )
+
+    columns = ["time", "node", "quantity", "value", "unit", "expected", "flag"]
+    with csv_rows(path, [*columns, "x", "y", "lon", "lat"]) as add:
+        yield write
+
+
+@contextmanager
+def fields_file(path: Path, interval: float) -> Iterator[Writer]:
+    """A frame whenever there are new values, at most once in `interval` seconds.
+
+    A field's sites can change on the way, so frames wait on disk and go onto the last ones.
+    """
+    fields.check_suffix(path)
+    frames: list[tuple[float, dict[str, Layer]]] = []
+    layers: dict[str, Layer] = {}
+
+    def write(engine: Engine) -> None:
+        if not engine.judged or engine.time < (frames[-1][0] + interval if frames else -inf):
+            return
+        frame = {}
+        for name, mapper in engine.mappers.items():
+            if estimate := mapper.estimate:
+                sites, unit = field_sites(mapper, engine), engine.survey.units[name] or None
+                old = layers.get(name)
+                if not (old and old.unit == unit and np.array_equal(old.coords, sites)):
+                    layers[name] = Layer(sites, engine.survey.frame.geographic, unit)
+                frame[name] = layers[name]
+                np.save(spool, np.array([estimate.values, estimate.std], np.float32))
+        if frame:
+            frames.append((engine.time, frame))
+
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+        yield write
+        if not frames:
+            raise ValueError(f"{path} is not written: no field under [fields] ever had a map")
+        spool.seek(0)
+        with write_fields(path, layers) as store:
+            for time, frame in frames:
+                maps = {name: _moved(np.load(spool), frame[name], layers[name]) for name in frame}
+                store(time, {name: (values, std) for name, (values, std) in maps.items()})
+
+
+def summary(engine: Engine) -> Iterator[str]:
+    """What a user should know about the results, as the replay ends."""
+    state = engine.state
+    positions = state.positions
+    moving = {name: place for name, place in positions.places.items() if place.moves}
+    unplaced = {name: place.reason for name, place in moving.items() if not place.position}
+    placed = f"{len(moving) - len(unplaced)} of {len(moving)} moving nodes end with a position"
+    yield f"{placed}; {engine.recorder.flagged} readings were flagged"
+    yield from (f"{name}: {reason}" for name, reason in list(unplaced.items())[:20])
+    if positions.indexed and not positions.anchored:
+        yield "there are no anchors, so the positions are only relative to each other"
+    if unheard := [
+        name for name in engine.survey.anchors if state.roster.members[name].heard is None
+    ]:
+        yield f"anchors never heard: {', '.join(unheard[:20])}"
+    if (positions.scale, positions.offset) != (1, 0):
+        yield f"learned: range = {positions.scale:.4f} x distance {positions.offset:+.3f} m"
+    yield from (
+        f"{count} readings moved nothing: {why}" for why, count in state.journal.ignored.items()
+    )
+    for event in state.journal.events:
+        if event.level == "alarm" or event.kind == DAMAGE:
+            yield event.text
+
+
+def _moved(maps: Floats, old: Layer, new: Layer) -> Floats:
+    """Values and stds at the nearest old site; NaN beyond the old sites, or in another unit."""
+    if old is new:
+        return maps
+    from scipy.spatial import KDTree
+
+    tree = KDTree(old.coords)
+    apart, nearest = tree.query(new.coords)
+    spacing = np.median(tree.query(old.coords, 2)[0][:, 1])
+    return np.where((apart <= spacing) & (old.unit == new.unit), maps[:, nearest], np.nan)
+
+
+def _metres(place: Place | None, engine: Engine) -> Cells:
+    """x, y and z, as far as they are known. A geographic site has only z."""
+    cells: Cells = [round(value, 5) for value in (place and place.position) or ()]
+    if engine.survey.frame.geographic:
+        cells[:2] = None, None
+    return [*cells, None, None, None]
+
+
+def _degrees(lonlat: tuple[float, float] | None) -> Cells:
+    return [round(value, 9) for value in lonlat] if lonlat else [None, None]

@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 Rows = Iterable[Sequence[object]]
+
+GEOJSON = (".geojson", ".json")
 
 # A spreadsheet would run this as a formula, unless it is only a signed number. An apostrophe
 # in front disarms it; matching those already there makes that reversible.
@@ -102,6 +105,18 @@ def write_csv(path: Path, header: Sequence[str], rows: Rows) -> None:
     """Stream rows into a CSV file. Python numbers (`array.tolist()`) are the quickest."""
     with csv_rows(path, header) as add:
         add(rows)
+
+
+def write_columns(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
+    """As CSV, or if the suffix says so as GeoJSON points at the columns lon and lat."""
+    rows = zip(*columns.values(), strict=True)
+    if path.suffix.lower() not in GEOJSON:
+        write_csv(path, list(columns), rows)
+    elif "lon" in columns:
+        records = (dict(zip(columns, row, strict=True)) for row in rows)
+        write_geojson(path, (((r.pop("lon"), r.pop("lat")), r) for r in records))
+    else:
+        raise ValueError(f"{path}: GeoJSON needs longitude and latitude, or a site with an origin")
 
 
 def write_geojson(

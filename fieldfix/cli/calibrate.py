@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from fieldfix.cli.batch import EXISTING, FILE, OUTPUT, Numbers, echo_table, period
-from fieldfix.drivers.files.output import check_outputs, write_csv
+from fieldfix.drivers.files.output import check_outputs, write_columns
 from fieldfix.runtime.batch import calibration
-from fieldfix.runtime.batch.network import gather, load_layout
+from fieldfix.runtime.batch.anchors import load_layout
+from fieldfix.runtime.batch.network import gather
 from fieldfix.runtime.batch.recordings import files_of, timed_readings
 
 
@@ -53,7 +54,7 @@ def calibrate(
     if not (site or anchors):
         raise click.UsageError("give --site, whose file gets the offsets, or --anchors")
     check_outputs([output], [*files_of(readings), anchors, site])
-    network = gather(timed_readings(readings, start, end), load_layout(anchors, site), readings)
+    network = gather(timed_readings(readings, start, end), load_layout(site, anchors), readings)
     result = calibration.calibrate(network, spots)
     table, fit = result.table(), result.fit
     echo_table(table)
@@ -61,7 +62,7 @@ def calibrate(
     if fit.convention:
         click.echo(fit.convention)
     if output:
-        write_csv(output, list(table), zip(*table.values(), strict=True))
+        write_columns(output, table)
     if site and not dry_run:
         result.save(site)
         click.echo(f"Wrote {len(result.offsets)} offsets to {site}")

@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from fieldfix.cli.batch import EXISTING, FILE, OUTPUT, Numbers, echo_table, period
-from fieldfix.drivers.files.output import check_outputs
+from fieldfix.drivers.files.output import check_outputs, write_columns
 from fieldfix.runtime.batch import positions
-from fieldfix.runtime.batch.network import gather, load_layout
+from fieldfix.runtime.batch.anchors import load_layout
+from fieldfix.runtime.batch.network import gather
 from fieldfix.runtime.batch.recordings import files_of, timed_readings
 
 
@@ -42,14 +43,14 @@ def locate(
     READINGS is a log, a table of a,b,range or a,b,rssi, or a square matrix of distances.
     """
     check_outputs([output, links], [*files_of(readings), anchors, site])
-    layout = load_layout(anchors, site, tag_height=height, side=side, origin=origin)
+    layout = load_layout(site, anchors, readings, tag_height=height, side=side, origin=origin)
     network = gather(timed_readings(readings, start, end), layout, readings, dim)
     if network.dim == 2 and (height is not None or side):
         raise ValueError("--height and --side need anchors with a column z")
     fix = positions.solve(network, method)
     table = positions.node_table(network, fix)
     if output:
-        positions.write_nodes(output, table)
+        write_columns(output, table)
     else:
         echo_table({title: cells for title, cells in table.items() if title != "reason"})
     if links:

@@ -6,45 +6,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
-from fieldfix.drivers.files.nodes import read_nodes
 from fieldfix.drivers.files.series.base import index
 from fieldfix.drivers.readings import Position, Range, Reading, Signal, Value
 from fieldfix.drivers.units import convert, converts
 from fieldfix.runtime.engine.positions import GPS_STD
 from fieldfix.runtime.engine.survey import Survey
 from fieldfix.runtime.layout import Layout
-from fieldfix.runtime.site import load_site
 from fieldfix.solvers.arrays import Floats, Indices
 
 log = logging.getLogger(__name__)
-
-
-def load_layout(anchors: Path | None, site: Path | None, **settings: object) -> Layout:
-    """From a table of anchors, a site file or neither, with `settings` put into [site]."""
-    if anchors and site:
-        raise ValueError("give --anchors or --site, not both")
-    layout = anchor_layout(anchors) if anchors else load_site(site).layout if site else Layout()
-    table = msgspec.to_builtins(layout)
-    table["site"] = table.get("site", {}) | {k: v for k, v in settings.items() if v is not None}
-    return msgspec.convert(table, Layout)
-
-
-def anchor_layout(path: Path) -> Layout:
-    """The layout that a table of anchors stands for."""
-    table = read_nodes(path)
-    nodes = {
-        name: {"std": table.std.get(name) or None, "offset": table.offset.get(name, 0.0)}
-        for name in table.positions
-        if name in table.std or name in table.offset
-    }
-    site = {"frame": "geographic" if table.geographic else "local"}
-    try:
-        return msgspec.convert({"site": site, "anchors": table.positions, "nodes": nodes}, Layout)
-    except msgspec.ValidationError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,7 +140,7 @@ def _heights(
     for node, name in enumerate(names):
         sounded = -float(np.median(depths[name])) if name in depths else None
         choices = sounded, survey.node(name).height, survey.layout.site.tag_height
-        height = next((choice for choice in choices if choice is not None), {})
+        height = next((choice for choice in choices if choice is not None), None)
         if height is not None and node not in anchors:
             heights[node] = height
     return heights

@@ -1,11 +1,12 @@
 """One solve of a still network, as tables and as a report."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from fieldfix.drivers.files.output import write_csv, write_geojson
+from fieldfix.drivers.files.output import write_csv
 from fieldfix.runtime.advice import geometry_warnings
 from fieldfix.runtime.batch.network import Network
 from fieldfix.solvers import localization
@@ -54,17 +55,6 @@ def node_table(network: Network, fix: Fix) -> dict[str, list[object]]:
     }
 
 
-def write_nodes(path: Path, columns: dict[str, list[object]]) -> None:
-    """As GeoJSON or CSV, by the suffix."""
-    rows = zip(*columns.values(), strict=True)
-    if path.suffix.lower() not in (".geojson", ".json"):
-        return write_csv(path, list(columns), rows)
-    if "lon" not in columns:
-        raise ValueError(f"{path}: GeoJSON needs longitude and latitude, or a site with an origin")
-    records = (dict(zip(columns, row, strict=True)) for row in rows)
-    return write_geojson(path, (((r.pop("lon"), r.pop("lat")), r) for r in records))
-
-
 def write_links(path: Path, network: Network, fix: Fix) -> None:
     """Each reading with its residual and flag, in the order read."""
     a, b = np.array(network.names, object)[network.pairs.T].tolist()
@@ -99,8 +89,9 @@ def report(network: Network, fix: Fix) -> Iterator[str]:
     yield from (f"Warning: {warning}" for warning in geometry_warnings(spots))
     for node, evidence in fix.suspect_anchors.items():
         yield f"Anchor {names[node]} may not be where it is said to be: {evidence}"
-    for node, reason in list(fix.reasons.items())[:MAX_LISTED]:
-        lacks = "height" if np.isfinite(fix.positions[node, 0]) else "position"
-        yield f"{names[node]} has no {lacks}: {reason}"
-    if len(fix.reasons) > MAX_LISTED:
-        yield f"The column `reason` explains {len(fix.reasons) - MAX_LISTED} more."
+    by_reason = defaultdict(list)
+    for node, reason in fix.reasons.items():
+        by_reason[reason].append(names[node])
+    for reason, nodes in sorted(by_reason.items()):
+        more = f" and {len(nodes) - MAX_LISTED:,} more" * (len(nodes) > MAX_LISTED)
+        yield f"{', '.join(nodes[:MAX_LISTED])}{more}: {reason}"

@@ -9,7 +9,8 @@ from pathlib import Path
 from fieldfix.drivers.files.output import write_csv
 from fieldfix.drivers.files.readings import read_readings
 from fieldfix.drivers.readings import Position, Range, Reading, Signal, Value
-from fieldfix.runtime.inputs import Arrival, Notice
+from fieldfix.runtime.inputs import Arrival, Configure, Notice
+from fieldfix.runtime.layout import Layout
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,15 @@ def is_log(path: Path) -> bool:
 def files_of(path: Path) -> list[Path]:
     """What must not be overwritten by a command that reads `path`."""
     return [*path.iterdir(), *path.glob("store/*")] if path.is_dir() else [path]
+
+
+def logged_layout(path: Path) -> Layout:
+    """The last settings in a log. A table has none."""
+    if not is_log(path):
+        return Layout()
+    from fieldfix.runtime.log.reader import read_backward
+
+    return next((r.layout for r in read_backward(path) if isinstance(r, Configure)), Layout())
 
 
 def arrivals(path: Path, start: float = -math.inf, end: float = math.inf) -> Iterator[Arrival]:

@@ -26,8 +26,8 @@ class Selection:
     expected: str | None = None  # the variable to take if there are several and none is named
     depth: float | None = None
     box: tuple[float, float, float, float] | None = None  # west, south, east, north
-    start: float | None = None
-    end: float | None = None  # the first time left out
+    start: float = -np.inf
+    end: float = np.inf  # the first time left out
     good_flags: tuple[str, ...] = ()
     missing: tuple[float, ...] = ()  # codes for "no value", besides the usual ones
     geographic: bool | None = None  # whether x and y are longitude and latitude
@@ -63,8 +63,11 @@ class Selection:
         return nearest
 
     def during(self, times: Array) -> Array:
-        start = -np.inf if self.start is None else self.start
-        return (times >= start) & (times < (np.inf if self.end is None else self.end))
+        return (times >= self.start) & (times < self.end)
+
+    @property
+    def has_period(self) -> bool:
+        return (self.start, self.end) != (-np.inf, np.inf)
 
     def inside(self, coords: Array, geographic: bool) -> Array:
         """A geographic box runs eastward from its west edge, across the date line if need be."""
@@ -121,6 +124,12 @@ class Samples:
     geographic: bool = False
     quantity: str | None = None
     unit: str | None = None
+
+    def take(self, rows: Array) -> "Samples":
+        arrays = {
+            name: getattr(self, name)[rows] for name in ("times", "nodes", "values", "places")
+        }
+        return replace(self, **arrays)
 
 
 def in_unit(values: Array, unit: str | None, to: str | None, source: object) -> Array:

@@ -126,13 +126,13 @@ def _variable(path: Path, dataset: Any, selection: Selection) -> Any:
         if selection.variable not in data and selection.variable in standard:
             return standard[selection.variable]
         return selection.choose(path, data)
-    title = set(slug(_text(dataset, "title")).split("_"))
+    title = slug(_text(dataset, "title"))
     about = {name: slug(_text(v, "long_name") or name) for name, v in data.items()}
     for fits in (
         lambda v: selection.expected == v.name,
         lambda v: _clock(dataset, v) is not None,
         lambda v: not _COMPANION.search(f"{about[v.name]} {v.name.lower()}"),
-        lambda v: title >= set(about[v.name].split("_")),
+        lambda v: about[v.name] in title or f"{v.name.lower():_>3}_" in f"_{title}_",  # OISST
     ):
         data = {name: v for name, v in data.items() if fits(v)} or data
     return selection.choose(path, data)
@@ -149,7 +149,11 @@ def _clock(dataset: Any, variable: Any) -> Any:
         for clock in dataset.variables.values()
         if clock.ndim < 2 and _is_clock(clock) and {*clock.dimensions} <= {*variable.dimensions}
     ]
-    return max(clocks, key=lambda c: (c.ndim, c.name in dataset.dimensions), default=None)
+    return max(
+        clocks,
+        key=lambda c: (c.ndim, "since" in _text(c, "units"), c.name in dataset.dimensions),
+        default=None,
+    )
 
 
 def _times(path: Path, clock: Any) -> Array:

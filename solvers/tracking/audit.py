@@ -10,12 +10,14 @@ from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.tracking.motion import invert
 from fieldfix.solvers.tracking.state import KEPT_ANCHORS, TrackerState, Visits
 
-_KEPT_PLACES = 128
+_KEPT_PLACES = 68
 _CELL = 0.1  # of a typical range: the size of a place
 _INTERVAL_S = 5.0
-_LEAST_PLACES = 12  # to learn a scale or offset from
-_DECISIVE, _STILL_DECISIVE = 3.0, 2.0  # factors by which a correction must cut the variance
+_LEAST_PLACES = 6  # to learn a scale or offset from
+_DECISIVE, _STILL_DECISIVE = 2.5, 1.5  # factors by which a correction must cut the variance
 _MODELS = np.array([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])  # with scale, with offset
+_FEES = np.array([0.0, 0.0, 0.1, 0.3])  # in log variance, for choosing each of them
+_FAVOUR = 3.0  # a misplaced anchor can mimic a scale, and must leave this much less variance
 
 
 def remember(
@@ -28,7 +30,7 @@ def remember(
     real: Flags,
 ) -> None:
     """Keep sweeps, given as (t, a) arrays and lines of sight (t, a, dim), and audit if it is due."""
-    state.cell = state.cell or _CELL * float(np.median(distance[real]))
+    state.cell = state.cell or _CELL * float(distance[real].mean())
     cells = (places[:, :2] / state.cell).astype(np.intp) @ np.array([1 << 32, 1])
     real = real[:, :KEPT_ANCHORS]
     sight = sight[:, :KEPT_ANCHORS] * real[..., None]
@@ -44,48 +46,63 @@ def remember(
     state.visits = visits.take(np.sort(np.unique(visits.cell, return_index=True)[1])[:_KEPT_PLACES])
     if state.time - state.audited >= _INTERVAL_S:
         state.audited = state.time
-        _calibrate(state)
-        _name_suspects(state)
+        _audit(state)
 
 
-def _calibrate(state: TrackerState) -> None:
-    """Apply a common scale, offset or both, if that explains most of the misfit."""
-    visits = state.visits
-    if len(visits.cell) < _LEAST_PLACES:
-        return
-    freedom = visits.freedom.sum(axis=1)
-    moments = visits.terms.mT @ visits.terms / freedom[:, None, None]
-    weights = np.ones((len(_MODELS), len(freedom)))
-    for _ in range(6):
+def _audit(state: TrackerState) -> None:
+    """Apply a scale and offset if they explain the misfit clearly best, and name any suspect."""
+    stretch, offset, left, variance = _calibration(state)
+    suspects = _suspects(state, 0.0, 0.0)
+    rival = min((share for share, _ in suspects.values()), default=1.0)
+    if left < min(1, _FAVOUR * rival):
+        suspects = _suspects(state, stretch, offset)
+    else:
+        stretch = offset = 0.0
+    change = (1 + stretch - state.scale) * state.visits.reach.mean() + offset - state.offset
+    if change**2 > variance:
+        np.minimum(state.nodes.samples, 10, out=state.nodes.samples)  # learn the noise again
+    state.scale, state.offset = 1 + stretch, offset
+    state.nodes.suspicion[:] = 0
+    for anchor, (_, miss) in suspects.items():
+        state.nodes.suspicion[anchor] = miss * state.nodes.anchored[anchor]
+
+
+def _calibration(state: TrackerState) -> tuple[float, float, float, float]:
+    """The best scale less 1 and offset, the share of the variance that they leave, and that rest.
+
+    The share is given as 1 unless the evidence is decisive.
+    """
+    visits, places = state.visits, len(state.visits.cell)
+    if places < _LEAST_PLACES:
+        return 0.0, 0.0, 1.0, np.inf
+    moments = visits.terms.mT @ visits.terms / visits.freedom.sum(axis=1)[:, None, None]
+    weights = np.ones((len(_MODELS), places))
+    for _ in range(5):
         total = np.tensordot(weights, moments, 1)
         normal = total[:, 1:, 1:] * (_MODELS[:, None] * _MODELS[..., None] + 1e-9 * np.eye(2))
         fits = np.linalg.solve(normal, (total[:, 1:, 0] * _MODELS)[..., None])[..., 0]
         mix = np.column_stack([np.ones(len(fits)), -fits])
-        variances = np.einsum("mi,pij,mj->mp", mix, moments, mix) + (1e-3 * state.cell) ** 2
-        typical = np.median(variances, axis=1)
+        variances = np.vecdot(mix @ moments, mix).T + (1e-3 * state.cell) ** 2
+        typical = np.sort(variances)[:, places // 2]
         weights = 1 / (variances + typical[:, None])
-    best = (
-        3
-        if (1.05 + 6 / len(freedom)) * typical[3] < typical[1:3].min()
-        else 1 + int(typical[1:3].argmin())
+    # Scale and offset leave much the same trace, so it takes a lot to believe in both.
+    best = int(
+        (np.log(variances + typical.min()).mean(axis=1) + _FEES * (1 + 20 / places)).argmin()
     )
     stretch, offset = fits[best].tolist()
+    left = float(typical[best] / typical[0])
+    bar = _DECISIVE if (state.scale, state.offset) == (1, 0) else _STILL_DECISIVE
     # Where tags are far outside their anchors, a large correction would rest on a faint trace.
     visible = np.mean(moments[:, 1:, 1:] @ fits[best] @ fits[best])
-    whole = np.mean((stretch * visits.reach + offset) ** 2)
-    bar = _DECISIVE if (state.scale, state.offset) == (1, 0) else _STILL_DECISIVE
-    if typical[0] < bar * typical[best] or visible < 0.03 * whole or abs(stretch) > 0.5:
-        stretch, offset = 0.0, 0.0
-    change = (1 + stretch - state.scale) * visits.reach.mean() + offset - state.offset
-    if change**2 > typical[best]:
-        np.minimum(state.nodes.samples, 10, out=state.nodes.samples)  # learn the noise again
-    state.scale, state.offset = 1 + stretch, offset
+    faint = visible < 0.15 * np.mean((stretch * visits.reach + offset) ** 2)
+    decisive = left * (bar + 12 / places) < 1 and not faint and abs(stretch) < 0.5
+    return stretch, offset, left if decisive else 1.0, float(typical[best])
 
 
-def _name_suspects(state: TrackerState) -> None:
-    """Name and distrust the one anchor without which the others agree."""
-    visits, nodes = state.visits, state.nodes
-    misses = visits.terms @ np.array([1, 1 - state.scale, -state.offset])
+def _suspects(state: TrackerState, stretch: float, offset: float) -> dict[int, tuple[float, float]]:
+    """Anchors without which the others agree: the share of the variance left, and their miss."""
+    visits = state.visits
+    misses = visits.terms @ np.array([1, -stretch, -offset])
     squares = np.vecdot(misses, misses)[:, None] + (1e-3 * state.cell) ** 2
     freedom = visits.freedom.sum(axis=1, keepdims=True).round()
     alone = misses / np.maximum(visits.freedom, 0.02)  # against the fit of the other anchors
@@ -93,15 +110,12 @@ def _name_suspects(state: TrackerState) -> None:
     spare = np.broadcast_to(freedom - 1, left.shape)
     told = (visits.freedom > 0.02) & (spare > 0)
     found = {}
-    for anchor in np.unique(visits.anchors[told & (left < 0.1)]).tolist():
+    for anchor in set(visits.anchors[told & (left < 0.1)].tolist()):
         its = told & (visits.anchors == anchor)
-        share, miss = np.median(left[its]), np.median(np.abs(alone[its]))
+        share, miss = np.sort([left[its], np.abs(alone[its])])[:, its.sum() // 2].tolist()
         if spare[its].sum() >= 5 and share < 0.1 and miss > state.cell / 10:
-            found[anchor] = float(miss)
+            found[anchor] = share, miss
     # Two suspects that are heard together may each be taking the other's blame.
     accused = np.isin(visits.anchors, list(found))
     excused = visits.anchors[accused & (accused.sum(axis=1, keepdims=True) > 1)]
-    nodes.suspicion[:] = 0
-    for anchor, miss in found.items():
-        if nodes.anchored[anchor] and anchor not in excused:
-            nodes.suspicion[anchor] = miss
+    return {anchor: verdict for anchor, verdict in found.items() if anchor not in excused}

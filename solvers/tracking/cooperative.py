@@ -74,8 +74,8 @@ def _solve_fully(state: TrackerState, snapshot: Snapshot) -> int:
         options |= {"method": "er-godec", "warm": _carry_over(state, snapshot.rows)}
     if np.isfinite(snapshot.start[snapshot.free]).any():
         options |= {"start": snapshot.start, "noise": state.ranging.noise or None}
-    options = {k: v for k, v in options.items() if k not in ("start", "noise", "warm")}
     fix = locate(snapshot.pairs, snapshot.values, **options)
+    state.decomposition, state.decomposed = fix.decomposition, snapshot.rows
     state.scale, state.offset, state.ranging.noise = fix.scale, fix.offset, fix.noise
     state.suspects = {int(snapshot.rows[node]): why for node, why in fix.suspect_anchors.items()}
     state.quick_solves = _QUICK_SOLVES

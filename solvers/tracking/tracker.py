@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fieldfix.solvers.arrays import Floats
-from fieldfix.solvers.localization.network import MOST_NODES, Survey, check_readings
+from fieldfix.solvers.localization.network import Survey
+from fieldfix.solvers.localization.readings import MOST_NODES, check_readings
 from fieldfix.solvers.tracking import cooperative, links, motion, observations, tags
 from fieldfix.solvers.tracking.review import review
 from fieldfix.solvers.tracking.state import Links, Nodes, Observation, TrackerState

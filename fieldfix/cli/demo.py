@@ -19,7 +19,7 @@ from fieldfix.runtime.simulator.demo import demo_gateway
 from fieldfix.runtime.simulator.harbour import BUOYS, MAX_BUOYS
 
 REDRAW = 0.25  # seconds
-REPRINT = 5.0  # where the output is no terminal
+REPRINT = 3.0  # where the output is no terminal
 
 
 @click.command()
@@ -43,7 +43,7 @@ def demo(seconds: float | None, terminal: bool, buoys: int, folder: Path | None)
         url = site_url(site)
         click.echo(f"The demo's gateway is at {url}; Ctrl-C stops it.", err=True)
         if not window:
-            _show(_tables(url, math.inf if seconds is None else seconds))
+            _watch_in_terminal(url, math.inf if seconds is None else seconds)
             return
         if seconds is not None:
             closer = Timer(seconds, signal.raise_signal, [signal.SIGINT])
@@ -65,28 +65,25 @@ def _desktop_app() -> Callable[[str], None] | None:
     return run
 
 
-def _tables(url: str, seconds: float) -> Iterator[str]:
+def _tables(url: str, seconds: float, pause: float) -> Iterator[str]:
     end = time.monotonic() + seconds
     with LinkClient(url, only=Status.KINDS) as client:
         status = Status.read(client, timeout=60)
         while True:
-            time.sleep(REDRAW)
-            status.catch_up(client)
+            status.follow(client, min(pause, end - time.monotonic()))
             yield status.as_text()
             if time.monotonic() >= end:
                 return
 
 
-def _show(tables: Iterator[str]) -> None:
+def _watch_in_terminal(url: str, seconds: float) -> None:
+    if not sys.stdout.isatty():
+        for table in _tables(url, seconds, REPRINT):
+            click.echo(f"{table}\n")
+        return
     from rich.live import Live
     from rich.text import Text
 
-    due = time.monotonic() + REPRINT
-    with Live(auto_refresh=False) as live:  # it leaves the last table on any kind of output
-        for table in tables:
-            if not live.console.is_terminal:
-                live.console.width = max(map(len, table.splitlines()))
-                if time.monotonic() >= due:
-                    click.echo(f"{table}\n")
-                    due += REPRINT
+    with Live(auto_refresh=False) as live:
+        for table in _tables(url, seconds, REDRAW):
             live.update(Text(table, no_wrap=True, overflow="ellipsis"), refresh=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any, ClassVar
 
 from msgspec import structs
@@ -20,6 +21,7 @@ from fieldfix.runtime.updates import (
 )
 
 COUNTS = ["received", "logged", "duplicate", "rejected", "dropped", "queued"]
+LISTED = 20
 
 
 @dataclass
@@ -39,10 +41,12 @@ class Status:
             latest[type(message)] = message
         return cls(latest[Setup], latest[Snapshot], latest[Events].events)
 
-    def catch_up(self, client: LinkClient) -> None:
+    def follow(self, client: LinkClient, seconds: float) -> None:
+        """Keep up to date for this long."""
+        end = monotonic() + seconds
         with suppress(TimeoutError):
-            while True:
-                match client.receive(0):
+            while (left := end - monotonic()) > 0:
+                match client.receive(left):
                     case Setup() as setup:
                         self.setup = setup
                     case Snapshot() as snapshot:
@@ -105,7 +109,7 @@ class Status:
 
     def _nodes(self) -> Iterator[str]:
         geographic = self.setup.geographic
-        nodes = sorted(self.snapshot.nodes.items(), key=lambda item: item[1].basis == "anchor")
+        nodes = sorted(self.snapshot.nodes.items(), key=lambda n: (n[1].basis == "anchor", n[0]))
         header = ["node", "status", "lon, lat" if geographic else "position (m)", "error", "heard"]
         return _table([*header, "values", ""], (_node(*item, geographic) for item in nodes))
 
@@ -114,7 +118,9 @@ class Status:
         if not self.setup.anchored and snapshot.nodes:
             yield "No anchors fix this frame: positions are only relative to each other."
         if snapshot.unconfigured:
-            yield f"Heard, but not in the site file: {', '.join(snapshot.unconfigured)}"
+            names = sorted(snapshot.unconfigured)
+            more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
+            yield f"Heard, but not in the site file: {', '.join(names[:LISTED])}{more}"
         for cause, count in snapshot.ignored.items():
             yield f"Logged but not used ({cause}): {count}"
         yield from (f"Warning: {warning}" for warning in self.setup.warnings)

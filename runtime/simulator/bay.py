@@ -24,7 +24,8 @@ class Bay:
 
     def coast(self, angles: Floats) -> Floats:
         outward = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
-        return outward * _reach(angles)[..., None] * self._axes
+        points: Floats = outward * _reach(angles)[..., None] * self._axes
+        return points
 
     def offshore(self, points: Floats) -> Floats:
         """1 in the middle, 0 on the coast and negative on land."""
@@ -68,7 +69,7 @@ class Bay:
 
     @property
     def _axes(self) -> Floats:
-        return self.size * np.array(HALF_AXES)
+        return np.multiply(self.size, HALF_AXES, dtype=np.float64)
 
 
 class Water:
@@ -86,7 +87,7 @@ class Water:
         self._centres = self._bay.carry(self._centres, self.time, seconds)
         self._ages += seconds
         self.time += seconds
-        if count := np.count_nonzero(faded := self._ages >= PATCH_LIFE):
+        if count := len(faded := np.flatnonzero(self._ages >= PATCH_LIFE)):
             angles, share = self._rng.uniform(0, [[2 * np.pi], [0.9]], (2, count))
             self._centres[faded] = self._bay.coast(angles) * np.sqrt(share)[:, None]
             self._warmth[faded] = self._draw_warmth(count)
@@ -103,7 +104,7 @@ class Water:
         return degrees
 
     def _draw_warmth(self, count: int) -> Floats:
-        return self._rng.uniform(1.0, 2.2, count) * self._rng.choice([-1.0, 1.0], count)
+        return np.copysign(self._rng.uniform(1.0, 2.2, count), self._rng.normal(size=count))
 
 
 def _reach(angles: Floats) -> Floats:

@@ -67,6 +67,7 @@ def write_demo_site(
         "fields": {QUANTITY: {"model": MODEL_FILE}},
         "zones": zones,
         "server": {"listen": listen or f"127.0.0.1:{_free_port()}"},
+        "nodes": {name: {} for name in harbour.buoys},
     }
     with atomic(folder / SITE_FILE) as draft:
         draft.write_text(f"# A simulated harbour.\n\n{tomlkit.dumps(tables)}", encoding="utf-8")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from fieldfix.solvers.arrays import Flags, Floats
+from fieldfix.solvers.localization.godec import Decomposition
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Fix:
     scale: float = 1.0  # measured range = scale * distance + offset
     offset: float = 0.0
     path_loss: PathLoss | None = None  # from signal strengths; residuals and noise are then in dB
+    decomposition: Decomposition | None = None  # ER-GoDEC's, for the next epoch to start from
     compute_covariance: Callable[[], Floats] = field(repr=False)
     compute_localizable: Callable[[], bool | None] = field(default=lambda: None, repr=False)
 

@@ -9,6 +9,7 @@ from fieldfix.solvers.localization.graph import Graph
 from fieldfix.solvers.localization.start import is_multi_hop, shortest_paths
 
 MOST_NODES = 2000
+TOO_LARGE = f'ER-GoDEC takes at most {MOST_NODES} nodes; use method="auto"'
 MOST_ITERATIONS = 1500
 
 
@@ -25,6 +26,29 @@ class Decomposition:
     @property
     def iterations(self) -> int:
         return len(self.history)
+
+    def among(self, members: Flags) -> "Decomposition | None":
+        """The part on these nodes; None if it knows the distances of too few of them."""
+        if self.low_rank.shape != (len(members),) * 2:
+            raise ValueError(f"warm is for {len(self.low_rank)} nodes, not {len(members)}")
+        block = np.ix_(members, members)
+        if self.low_rank[block].any(axis=0).mean() < 0.5:
+            return None
+        return Decomposition(
+            self.low_rank[block], self.outliers[block], self.fill[block], self.threshold
+        )
+
+    @staticmethod
+    def joined(parts: "list[tuple[Flags, Decomposition]]") -> "Decomposition":
+        """One for a whole network, from those of its parts and the flags of their nodes."""
+        nodes = len(parts[0][0])
+        if nodes > MOST_NODES:
+            raise ValueError(TOO_LARGE)
+        terms = np.zeros((3, nodes, nodes))
+        for members, part in parts:
+            terms[:, *np.ix_(members, members)] = part.low_rank, part.outliers, part.fill
+        slowest = max((part for _, part in parts), key=lambda part: part.iterations)
+        return Decomposition(terms[0], terms[1], terms[2], slowest.threshold, slowest.history)
 
 
 def er_godec(
@@ -43,7 +67,7 @@ def er_godec(
     cones `projections[i % len(projections)]` times. A pass costs O(n³).
     """
     if graph.nodes > MOST_NODES:
-        raise ValueError(f'ER-GoDEC takes at most {MOST_NODES} nodes; use method="auto"')
+        raise ValueError(TOO_LARGE)
     data, measured = squared_ranges(graph, ranges)
     warm = warm or _cold_start(graph, ranges)
     outliers = np.where(measured, warm.outliers, 0)
@@ -107,6 +131,6 @@ def _cold_start(graph: Graph, ranges: Floats) -> Decomposition:
     """The paper starts from zeros, which collapses a network whose long pairs are missing."""
     zeros, typical = np.zeros((graph.nodes, graph.nodes)), float(np.median(ranges))
     guess = zeros
-    if is_multi_hop(graph):
+    if is_multi_hop(graph, ranges):
         guess = shortest_paths(graph, np.maximum(ranges, typical), np.arange(graph.nodes)) ** 2
     return Decomposition(guess, zeros, -guess, typical**2 / 4)

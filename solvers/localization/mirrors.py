@@ -19,7 +19,7 @@ class Mirrors(NamedTuple):
     near: Flags  # the node is so nearly on the mirror that its image is the same answer
     single: Flags  # there is one image, and not a whole circle of them
     upright: Flags  # the image differs in height alone
-    information: Floats  # (m, dim, dim)
+    information: Floats  # (m, dim, dim), of the node's position
 
 
 def reflect(vectors: Floats, precision: Floats, first: Indices, levelled: Flags) -> Mirrors:
@@ -54,30 +54,3 @@ def reflect(vectors: Floats, precision: Floats, first: Indices, levelled: Flags)
         upright=single & (sideways < HARMLESS / 2) & (np.abs(axes[:, -1, 0]) > 0.9) & (dim == 3),
         information=information,
     )
-
-
-def refuted_in_pairs(
-    mirrors: Mirrors, one: Indices, other: Indices, vectors: Floats, precision: Floats
-) -> Flags:
-    """For links from `one` to `other`, two nodes with one image each: must `one` stay?
-
-    It must if the link breaks whichever place `other` takes. `vectors` is (r, dim).
-    """
-    shift = mirrors.shift
-    units = shift / (norms(shift.T)[:, None] + 1e-300)
-    ridge = 1e-9 * precision.min() * np.eye(shift.shape[1])
-    covariance = np.linalg.inv(mirrors.information + ridge)
-
-    def slack(nodes: Indices, along: Floats, mirrored: bool) -> Floats:
-        if mirrored:
-            along = along - 2 * units[nodes] * (along * units[nodes]).sum(axis=1, keepdims=True)
-        return np.asarray(np.einsum("ri,rij,rj->r", along, covariance[nodes], along), float)
-
-    stays = np.ones(len(one), bool)
-    for both in (False, True):
-        image = vectors - shift[one] + both * shift[other]
-        lengths = norms(image.T)
-        along = image / (lengths[:, None] + 1e-300)
-        variance = 1 / precision + slack(one, along, True) + slack(other, along, both)
-        stays &= (lengths - norms(vectors.T)) ** 2 >= DECISIVE * variance
-    return stays

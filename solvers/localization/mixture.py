@@ -20,17 +20,18 @@ class Mixture:
 
     reach: float  # length of a typical link
     noise: float  # standard deviation of a good range
-    wild: float = 0.05  # share of ranges that are uniform over twice the reach
+    wild: float = 0.05  # share of ranges that are uniformly random
     blocked: float = 0.05  # share that are too long by an exponential excess
     excess: float = 0.0  # its mean
     redundancy: float = math.inf  # good ranges less unknowns
 
     @classmethod
-    def guess(cls, residuals: Floats, reach: float) -> Self:
-        """A first estimate that holds if half the residuals are outliers."""
-        third = len(residuals) // 3
-        noise = 2 * float(np.partition(np.abs(residuals), third)[third])
-        return cls(reach, max(noise, LEAST_NOISE * reach), excess=reach / 4)
+    def guess(cls, residuals: Floats, reach: float, unknowns: float) -> Self:
+        """A first estimate. It passes over the ranges that a fit can always meet exactly."""
+        rank = min(int(len(residuals) + unknowns) // 3, len(residuals) - 1)
+        noise = 2 * float(np.partition(np.abs(residuals), rank)[rank])
+        first = cls(reach, max(noise, LEAST_NOISE * reach), excess=reach / 4)
+        return first.learn(residuals, unknowns)[0]
 
     def densities(self, residuals: Floats) -> tuple[Floats, Floats, float]:
         """The good, blocked and wild terms."""
@@ -39,8 +40,7 @@ class Mixture:
         tail = np.exp(np.minimum(np.abs(residuals) * (1 / excess), 60) * -1)
         tail *= (1 - bell) * (residuals > 0)
         good = (1 - self.wild - self.blocked) / (self.noise * math.sqrt(2 * math.pi))
-        width = max(2 * self.reach, 20 * self.noise)
-        return good * bell, self.blocked / excess * tail, self.wild / width
+        return good * bell, self.blocked / excess * tail, self.wild / self.span
 
     def weights(self, residuals: Floats) -> Floats:
         """The probability that each range is good."""
@@ -49,11 +49,13 @@ class Mixture:
 
     def log_density(self, residuals: Floats) -> Floats:
         good, blocked, wild = self.densities(residuals)
-        return np.log((good + blocked + wild) * self.reach)
+        return np.log(good + blocked + wild)
 
     def outliers(self, residuals: Floats) -> Flags:
-        """Ranges that are probably bad and well outside the noise. NaN counts as bad."""
-        return ~((np.abs(residuals) < 2.8 * self.noise) | (self.weights(residuals) > 0.5))
+        """Ranges that are probably bad and well outside the noise."""
+        far = np.abs(residuals) > 2.8 * self.noise
+        far[far] = self.weights(residuals[far]) < 0.5
+        return far
 
     def learn(self, residuals: Floats, unknowns: float) -> tuple[Self, Floats]:
         """One step of expectation-maximization, and the probability that each range is good."""
@@ -77,6 +79,11 @@ class Mixture:
         noise = math.log(self.noise / self.reach)
         prior = -0.5 * ((noise - math.log(USUAL_NOISE)) / LOG_SPREAD) ** 2
         return float(self.log_density(residuals).sum()) + unknowns * (noise + 1) + prior
+
+    @property
+    def span(self) -> float:
+        """The width over which wild ranges spread."""
+        return max(2 * self.reach, 20 * self.noise)
 
     @property
     def cautious_noise(self) -> float:

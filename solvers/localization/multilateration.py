@@ -57,7 +57,7 @@ def _seat(
     network: Network, positions: Floats, nodes: Indices, references: Flags, mixture: Mixture
 ) -> Seats:
     spheres, survey = _gather(network, positions, nodes, references), network.survey
-    crossings = _crossings(spheres, 1e-9 * network.reach)
+    crossings = _crossings(spheres)
     trespass = survey.trespass(np.moveaxis(crossings, 0, -1))
     modes = _distinct_modes(spheres, crossings, trespass > 0, mixture.noise)
     spots, information = _polish(spheres, modes, mixture.noise)
@@ -103,14 +103,21 @@ def _subsets(count: int, dim: int) -> Indices:
     return np.resize(rng.permuted(rng.permutation(every), axis=1), (SUBSETS[dim], dim))
 
 
-def _crossings(spheres: _Spheres, tiny: float) -> Floats:
-    """(dim, m, c): both points where `dim` spheres meet, or two spheres and the known height."""
+def _crossings(spheres: _Spheres) -> Floats:
     dim, counts = len(spheres.centres), spheres.real.sum(axis=1)
     most = int(counts.max())
     tried = min(most ** (dim - 1) * (most - 1) // 2 + 1, SUBSETS[dim])
     picks = np.array([_subsets(count, dim)[:tried] for count in counts.tolist()])
     rows = np.arange(len(counts))[:, None, None]
-    centres, radii = spheres.centres[:, rows, picks], spheres.radii[rows, picks]
+    return intersect(spheres.centres[:, rows, picks], spheres.radii[rows, picks], spheres.height)
+
+
+def intersect(centres: Floats, radii: Floats, height: Floats) -> Floats:
+    """(dim, m, 2c): both points where `dim` spheres meet, or two spheres and a known height.
+
+    `centres` is (dim, m, c, dim), `radii` (m, c, dim), and `height` (m,), NaN where unknown.
+    """
+    dim, tiny = len(centres), 1e-9 * (radii.max() or 1)
     # Subtracting the first sphere leaves planes: normal · x = level, with x from its centre.
     normals = centres[..., 1:] - centres[..., :1]
     levels = (radii[..., :1] ** 2 - radii[..., 1:] ** 2 + (normals**2).sum(axis=0)) / 2
@@ -118,10 +125,10 @@ def _crossings(spheres: _Spheres, tiny: float) -> Floats:
         line = np.array([-normals[1, ..., 0], normals[0, ..., 0]])
         foot, size = normals[..., 0] * levels[..., 0], norms(line) + tiny
     else:
-        known = np.isfinite(spheres.height)
+        known = np.isfinite(height)
         unit = radii[known, :, 0] + tiny
         normals[..., 1][:, known] = np.array([0, 0, 1])[:, None, None] * unit
-        levels[known, :, 1] = (spheres.height[known, None] - centres[2, known, :, 0]) * unit
+        levels[known, :, 1] = (height[known, None] - centres[2, known, :, 0]) * unit
         one, other = normals[..., 0], normals[..., 1]
         line = np.cross(one, other, axis=0)
         foot = np.cross(levels[..., 0] * other - levels[..., 1] * one, line, axis=0)
@@ -130,7 +137,7 @@ def _crossings(spheres: _Spheres, tiny: float) -> Floats:
     along = line / size * np.sqrt(np.abs(radii[..., 0] ** 2 - (foot**2).sum(axis=0)))
     crossings = np.concatenate([foot + along, foot - along], axis=2) + np.tile(centres[..., 0], 2)
     if dim == 3:
-        crossings[2, known] = spheres.height[known, None]
+        crossings[2, known] = height[known, None]
     return crossings
 
 

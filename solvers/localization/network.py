@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldfix.solvers.arrays import Flags, Floats, Indices
+from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.graph import Graph
 
-MOST_NODES = 1_000_000
+MOST_TIED_ANCHORS = 40
 SIDES = {None: 0, "above": 1, "below": -1}
 
 
@@ -104,6 +104,15 @@ class Survey:
         loose[node] = std
         return replace(self, std=loose)
 
+    def forgotten(self) -> Self:
+        return type(self)(self.known, np.full_like(self.std, np.inf))
+
+    def level(self, height: float) -> Self:
+        """With this height for every node whose height is unknown."""
+        known, std = self.known.copy(), self.std.copy()
+        known[~self.levelled, 2], std[~self.levelled, 2] = height, 0
+        return replace(self, known=known, std=std, side=0)
+
     def among(self, members: Flags) -> Self:
         return replace(self, known=self.known[members], std=self.std[members])
 
@@ -113,72 +122,47 @@ class Network:
     graph: Graph  # no pair twice
     ranges: Floats
     survey: Survey
+    scale: float = 1.0  # already taken out of the ranges: measured = scale * range + offset
+    offset: float = 0.0
 
     @cached_property
     def reach(self) -> float:
         """The length of a typical link. Every tolerance derives from it, so units do not matter."""
-        ranges = self.ranges[self.ranges > 0]
+        measured = self.ranges * self.scale + self.offset
+        ranges = measured[measured > 0]
         return float(np.partition(ranges, len(ranges) // 2)[len(ranges) // 2]) if len(ranges) else 1
+
+    @cached_property
+    def cooperative(self) -> Flags:
+        """Links with no anchor at either end."""
+        return ~(self.survey.anchors[self.graph.a] | self.survey.anchors[self.graph.b])
 
     def residuals(self, positions: Floats) -> Floats:
         return self.ranges - self.graph.lengths(positions)
+
+    def with_anchor_ties(self) -> "Network":
+        """With the anchors linked to each other at their known distances."""
+        graph, anchors = self.graph, self.survey.anchors
+        tied = np.flatnonzero(anchors & (graph.degree > 0))[:MOST_TIED_ANCHORS]
+        if len(tied) < 2:
+            return self
+        ties = Graph(graph.nodes, *tied[np.array(np.triu_indices(len(tied), 1))])
+        kept = ~(anchors[graph.a] & anchors[graph.b])
+        both = Graph(
+            graph.nodes, np.append(graph.a[kept], ties.a), np.append(graph.b[kept], ties.b)
+        )
+        ranges = np.append(self.ranges[kept], ties.lengths(self.survey.known))
+        return replace(self, graph=both, ranges=ranges)
+
+    def corrected(self, scale: float, offset: float) -> "Network":
+        """With a further scale and offset taken out of the ranges."""
+        total = self.scale * scale, self.offset + self.scale * offset
+        return Network(self.graph, (self.ranges - offset) / scale, self.survey, *total)
 
     def among(self, members: Flags) -> "Network":
         if members.all():
             return self
         graph, links = self.graph.among(members)
-        return Network(graph, self.ranges[links], self.survey.among(members))
-
-
-def check_readings(
-    pairs: ArrayLike, values: ArrayLike, nodes: int | None, *named: Mapping[int, object] | None
-) -> tuple[Graph, Floats]:
-    """One link for each reading. The nodes include those that the mappings name."""
-    ends, readings = np.asarray(pairs), np.asarray(values, float)
-    if not ends.size:
-        ends = np.empty((0, 2), np.intp)
-    if ends.ndim != 2 or ends.shape[1] != 2:
-        raise ValueError(f"pairs must have shape (k, 2), not {ends.shape}")
-    if readings.shape != (len(ends),):
-        raise ValueError(f"{len(ends)} pairs need as many readings, not shape {readings.shape}")
-    whole = ends.dtype.kind in "iu" or (ends.dtype.kind == "f" and (ends == ends.round()).all())
-    if not whole or ends.min(initial=0) < 0:
-        raise ValueError("pairs must hold node indices: whole numbers from 0")
-    indices = [key for keys in named for key in keys or () if isinstance(key, int | np.integer)]
-    needed = max([ends.max() if ends.size else -1, *indices]) + 1
-    if nodes is not None and nodes < needed:
-        raise ValueError(f"nodes is {nodes}, but node {needed - 1} is named")
-    if max(needed, nodes or 0) > MOST_NODES:
-        raise ValueError(f"at most {MOST_NODES:,} nodes; number them from 0 without gaps")
-    a, b = np.ascontiguousarray(ends.T, np.intp)
-    return Graph(int(nodes or needed), a, b), readings
-
-
-def merge_repeats(readings: Graph, values: Floats, usable: Flags) -> tuple[Graph, Floats, Indices]:
-    """One link for each pair, its median value, and each reading's link (-1 if not usable).
-
-    Of two middle values the lower is taken: their mean would be wrong if either were.
-    """
-    a, b = readings.a[usable], readings.b[usable]
-    keys = np.minimum(a, b) * readings.nodes + np.maximum(a, b)
-    order = np.argsort(keys)
-    fresh = np.diff(keys[order], prepend=-1) > 0
-    if not fresh.all():
-        order = np.lexsort((values[usable], keys))
-    starts = np.flatnonzero(fresh)
-    rows = np.flatnonzero(usable)[order]
-    middle = rows[starts + (np.diff(starts, append=len(keys)) - 1) // 2]
-    link = np.full(len(values), -1)
-    link[rows] = np.cumsum(fresh) - 1
-    a, b = readings.a[middle], readings.b[middle]
-    return Graph(readings.nodes, np.minimum(a, b), np.maximum(a, b)), values[middle], link
-
-
-def plausible(readings: Graph, ranges: Floats) -> Flags:
-    """False for self-links, and for ranges that are NaN, negative or absurdly long."""
-    usable: Flags = (ranges >= 0) & np.isfinite(ranges) & (readings.a != readings.b)
-    positive = ranges[usable & (ranges > 0)]
-    if len(positive):
-        middle = (len(positive) - 1) // 2
-        usable &= ranges < 1e4 * np.partition(positive, middle)[middle]
-    return usable
+        return replace(
+            self, graph=graph, ranges=self.ranges[links], survey=self.survey.among(members)
+        )

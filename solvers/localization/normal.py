@@ -62,6 +62,16 @@ class Normal:
             return self.factor(right)
         return step
 
+    def eliminate(self, columns: Floats) -> tuple[Floats, Floats]:
+        """For g unknowns shared by all links, whose derivatives are `columns` (g, k).
+
+        Gives the step (g, m, n) by which the nodes would mimic each, and the information (g, g)
+        that the links still hold on them.
+        """
+        mimics = np.array([self.solve(self.gather(column), 1e-4) for column in columns])
+        rest = columns - np.array([self.change(mimic) for mimic in mimics])
+        return mimics, rest @ columns.T
+
     def covariance(self, gauge: Floats | None = None, among: Flags | None = None) -> Floats:
         """(n, m, m), the diagonal blocks of the inverse.
 

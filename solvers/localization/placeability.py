@@ -1,6 +1,6 @@
 """Which nodes the trusted links place uniquely, and why the others cannot be placed.
 
-A set of placed nodes grows by each node whose links into it leave one position, and by pairs
+A set of placed nodes grows by each node whose links into it leave one position, and by groups
 that do so together. The set starts at the anchors or, where no node hears enough of them, at
 a clique, whose cluster counts once it has taken in enough placed nodes. Every step allows for
 the noise, so neighbours that are almost in line do not pass. The test is sound, not complete:
@@ -20,11 +20,9 @@ from fieldfix.solvers.localization.mirrors import (
     HARMLESS,
     Mirrors,
     reflect,
-    refuted_in_pairs,
 )
-from fieldfix.solvers.localization.network import Survey
-
-MOST_TIED_ANCHORS = 40
+from fieldfix.solvers.localization.network import Network, Survey
+from fieldfix.solvers.localization.sweep import sweep
 
 
 class Placement(NamedTuple):
@@ -45,7 +43,8 @@ def placeable(graph: Graph, positions: Floats, survey: Survey, noise: float) -> 
     hopeful = ~(whole | near) & (graph.total(~(anchors[graph.a] | anchors[graph.b])) > 0)
     level = whole.copy()
     if hopeful.any() and anchors.sum() >= survey.dim:
-        growth = _Growth(_tie_anchors(graph, anchors), positions, survey, 1 / variance)
+        tied = Network(graph, graph.lengths(positions), survey).with_anchor_ties().graph
+        growth = _Growth(tied, positions, survey, 1 / variance)
         for cluster, _ in growth.clusters(hopeful):
             pinned, upright = growth.pin(cluster, whole)
             level |= upright
@@ -68,14 +67,6 @@ def _largest_cluster(growth: "_Growth") -> Placement:
     return Placement(largest, largest)
 
 
-def _tie_anchors(graph: Graph, anchors: Flags) -> Graph:
-    """Link the anchors to each other, since their distances are known."""
-    tied = np.flatnonzero(anchors & (graph.degree > 0))[:MOST_TIED_ANCHORS]
-    a, b = np.triu_indices(len(tied), 1)
-    rest = graph.only(~(anchors[graph.a] & anchors[graph.b]))
-    return Graph(graph.nodes, np.append(rest.a, tied[a]), np.append(rest.b, tied[b]))
-
-
 @dataclass(frozen=True, eq=False)
 class _Growth:
     graph: Graph
@@ -88,6 +79,7 @@ class _Growth:
         graph, firm, near = self.graph, seed.copy(), np.zeros_like(seed)
         least = self.survey.dim - self.survey.levelled
         heard, fresh = np.zeros(graph.nodes, np.intp), np.flatnonzero(seed)
+        untried = np.zeros_like(seed)
         while len(fresh) and not firm.all():
             news = np.bincount(graph.arcs.target[graph.leaving(fresh)], minlength=graph.nodes)
             heard += news
@@ -96,8 +88,18 @@ class _Growth:
                 mirrors = self._mirrors(nodes, firm, heard)
                 near[nodes] = mirrors.near
                 fresh = nodes[mirrors.refuted | (mirrors.upright & any_height)]
-            if not len(fresh):
-                fresh = self._pairs(np.flatnonzero(~firm & (heard >= least)), firm, heard)
+            untried[nodes] = graph.degree[nodes] > least[nodes]
+            while not (len(fresh) or any_height) and (untried & ~firm).any():
+                fresh, tried = sweep(
+                    graph,
+                    self.positions,
+                    self.survey,
+                    1 / self.precision,
+                    firm,
+                    heard,
+                    untried & ~firm,
+                )
+                untried[tried] = False
             firm[fresh] = True
         return firm, near & ~firm
 
@@ -142,19 +144,6 @@ class _Growth:
         trespass = self.survey.trespass(self.positions[nodes] + mirrors.shift)
         barred = (trespass > 0.25 * norms(mirrors.shift.T)) & ~self.survey.levelled[nodes]
         return mirrors._replace(refuted=mirrors.refuted | (mirrors.single & barred))
-
-    def _pairs(self, nodes: Indices, firm: Flags, heard: Indices) -> Indices:
-        """Of nodes with two possible places, those that a link to another such node decides."""
-        arcs, row = self.graph.leaving(nodes), np.full(len(firm), -1)
-        row[nodes] = np.arange(len(nodes))
-        arcs = arcs[row[self.graph.arcs.target[arcs]] >= 0]
-        if not len(arcs):
-            return arcs
-        one, other = self.graph.arcs.source[arcs], self.graph.arcs.target[arcs]
-        mirrors = self._mirrors(nodes, firm, heard)
-        vectors = self.positions[other] - self.positions[one]
-        stays = refuted_in_pairs(mirrors, row[one], row[other], vectors, self.precision[other])
-        return np.unique(one[stays & mirrors.single[row[one]] & mirrors.single[row[other]]])
 
     def _clique(self, node: int) -> Flags:
         """Up to dim + 1 mutually linked nodes, as far from flat as a greedy choice makes them."""

@@ -8,6 +8,8 @@ from fieldfix.solvers.localization.network import Survey
 from fieldfix.solvers.localization.placeability import Placement
 
 HEIGHT_AMBIGUOUS = "height is ambiguous: the anchors lie in one plane; give a height or a side"
+NO_RANGES = "no usable ranges"
+TOO_FLAT = "height is unknown: the network is too flat for ranges to tell it; give a height"
 TWO_FITS = "two positions fit its ranges about equally well"
 
 
@@ -29,7 +31,7 @@ def explain(graph: Graph, trusted: Flags, survey: Survey, placement: Placement) 
         if placed[node]:
             return HEIGHT_AMBIGUOUS
         if not heard:
-            return "no usable ranges"
+            return NO_RANGES
         if heard < needed:
             return f"heard by {_count(heard, kind)}, needs {needed}"
         if not part_placed[node]:

@@ -23,6 +23,7 @@ class Solution:
     positions: Floats
     mixture: Mixture
     iterations: int = 0
+    converged: bool = False
 
     @cached_property
     def residuals(self) -> Floats:
@@ -45,7 +46,8 @@ class Solution:
         misses = np.square((self.positions - survey.known)[loose] / std) / 2
         widths = np.log(np.hypot(std, self.mixture.noise) / self.network.reach) + 1
         fit = self.mixture.evidence(self.residuals, unknowns(self.network) + len(std))
-        return fit - float((misses + widths).sum())
+        stretch = len(self.residuals) * np.log(self.network.scale)
+        return fit - float((misses + widths).sum() + stretch)
 
     def covariance(self, placed: Flags) -> Floats:
         """(n, dim, dim), NaN unless placed. With no anchors, relative to the placed nodes."""
@@ -67,38 +69,83 @@ def refine(
     `positions` (n, dim) must be finite. Pass the last solution's positions and mixture for a
     warm start. This finds the nearest optimum: it mends no fold and no flipped node.
     """
-    survey, count = network.survey, unknowns(network)
-    positions = survey.pin(positions)
-    residuals = network.residuals(positions)
-    mixture = mixture or Mixture.guess(residuals, network.reach).learn(residuals, count)[0]
-    factor, iterations = None, 0
-    while iterations < steps:
-        iterations += 1
+    count, descent = unknowns(network), Descent(network, positions)
+    mixture = mixture or Mixture.guess(descent.residuals, network.reach, count)
+    for iteration in range(1, steps + 1):
         before = mixture.noise
-        mixture, weights = mixture.learn(residuals, count)
-        normal = linearize(network, positions, weights, mixture.noise, factor)
-        precision = _prior_precision(network, mixture.noise)
-        pull = normal.gather(np.sqrt(weights) * residuals)
-        pull += (precision * (survey.known - positions)).T
-        normal.precision += _curvature(network, normal, weights, residuals)
+        mixture, weights = mixture.learn(descent.residuals, count)
+        moves = descent.step(weights, mixture.noise)
+        still = moves.sum() < 0.02 * count and moves.max() < 0.3
+        if still and abs(mixture.noise / before - 1) < 0.03:
+            return Solution(network, descent.positions, mixture, iteration, converged=True)
+    return Solution(network, descent.positions, mixture, steps)
+
+
+def anneal(network: Network, positions: Floats, say: Floats, lean: float) -> Floats:
+    """Fit under a Cauchy loss that narrows step by step, so that links fall out one at a time.
+
+    `say` (k,) weighs the links. The loss is `lean` times wider for ranges that read short.
+    """
+    descent = Descent(network, positions)
+    for share in np.geomspace(0.1, 0.01, 10):
+        width = share * network.reach * np.where(descent.residuals < 0, lean, 1)
+        descent.step(say / (1 + (descent.residuals / width) ** 2), share * network.reach)
+    return descent.positions
+
+
+class Descent:
+    """Gauss-Newton steps on weighted ranges, the weights chosen afresh for each."""
+
+    def __init__(self, network: Network, positions: Floats) -> None:
+        self.network, self.positions = network, network.survey.pin(positions)
+        self.residuals = network.residuals(self.positions)
+        self._factor: Inverse | None = None
+
+    def step(self, weights: Floats, noise: float) -> Floats:
+        """Lower the weighted squares. Gives each node's move, in squared standard errors."""
+        network, known = self.network, self.network.survey.known
+        precision = _prior_precision(network, noise)
+
+        def cost(positions: Floats, residuals: Floats) -> float:
+            return float(weights @ residuals**2 + np.vdot(precision, (positions - known) ** 2))
+
+        normal = linearize(network, self.positions, weights, noise, self._factor)
+        pull = normal.gather(np.sqrt(weights) * self.residuals)
+        pull += (precision * (known - self.positions)).T
+        normal.precision += _curvature(network, normal, weights, self.residuals)
         step = normal.solve(pull, tolerance=0.03).T
-        factor = normal.factor
-        cost = weights @ residuals**2 + np.vdot(precision, (positions - survey.known) ** 2)
+        self._factor, before = normal.factor, cost(self.positions, self.residuals)
         for _ in range(8):
-            moved = positions + step
-            after = network.residuals(moved)
-            if weights @ after**2 + np.vdot(precision, (moved - survey.known) ** 2) <= cost:
+            positions = self.positions + step
+            residuals = network.residuals(positions)
+            if cost(positions, residuals) <= before:
+                self.positions, self.residuals = positions, residuals
                 break
             step /= 3
-        else:
-            break
-        positions, residuals = moved, after
-        # The step in standard errors: its mean square over the unknowns, and the largest.
-        gains = np.einsum("ni,nij,nj->n", step, normal.blocks, step) / mixture.noise**2
-        settled = gains.sum() < 0.01 * count and gains.max() < 0.2
-        if settled and abs(mixture.noise / before - 1) < 0.03:
-            break
-    return Solution(network, positions, mixture, iterations)
+        return np.asarray(np.einsum("ni,nij,nj->n", step, normal.blocks, step) / noise**2, float)
+
+
+class Biases:
+    """One Gauss-Newton step on biases of the ranges, with the positions free to follow.
+
+    `columns` (g, k) says how much of each bias is in each range.
+    """
+
+    def __init__(self, solution: Solution, columns: Floats) -> None:
+        network, roots = solution.network, np.sqrt(solution.weights)
+        normal = linearize(network, solution.positions, solution.weights, solution.mixture.noise)
+        normal.precision += _curvature(network, normal, solution.weights, solution.residuals)
+        precision = _prior_precision(network, solution.mixture.noise)
+        pull = normal.gather(roots * solution.residuals)
+        step = normal.solve(pull + (precision * (network.survey.known - solution.positions)).T)
+        self._mimics, self.information = normal.eliminate(columns * roots)  # in units of noise²
+        self.pull = columns * roots @ (roots * solution.residuals - normal.change(step))
+        self._positions = solution.positions + step.T
+
+    def positions(self, biases: Floats) -> Floats:
+        """The positions once these biases are taken out of the ranges."""
+        moved: Floats = self._positions - np.tensordot(biases, self._mimics, 1).T
+        return moved
 
 
 def unknowns(network: Network) -> int:

@@ -1,5 +1,7 @@
 """A rough shape for a connected network, from its ranges alone."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from fieldfix.solvers.arrays import Floats, Indices
@@ -8,7 +10,7 @@ from fieldfix.solvers.localization.graph import Graph
 LANDMARKS = 24
 
 
-def is_multi_hop(graph: Graph) -> bool:
+def is_multi_hop(graph: Graph, ranges: Floats) -> bool:
     """Whether the missing pairs are the distant ones, rather than a random choice.
 
     If they are, a node's neighbours are linked to each other more often than other pairs are.
@@ -17,7 +19,7 @@ def is_multi_hop(graph: Graph) -> bool:
     if density < 0.02 or graph.degree.mean() < 8:
         return bool(density < 1)
     closed = possible = 0
-    for node in np.argsort(graph.degree, kind="stable")[:: -(-graph.nodes // 4)]:
+    for node in _shuffled(graph, ranges)[:4]:
         near = np.zeros(graph.nodes, bool)
         near[graph.neighbours(node)] = True
         closed += int(np.count_nonzero(near[graph.a] & near[graph.b]))
@@ -30,14 +32,14 @@ def mean_filled_shape(graph: Graph, ranges: Floats, dim: int) -> Floats:
     squares = np.minimum(ranges, 3 * ranges.mean()) ** 2
     matrix = np.zeros((graph.nodes, graph.nodes), np.float32)
     matrix[graph.a, graph.b] = matrix[graph.b, graph.a] = 1 - squares / squares.mean()
-    basis = np.random.default_rng(0).standard_normal((graph.nodes, dim + 4)).astype(np.float32)
+    basis = scatter(graph, ranges, dim + 4).astype(np.float32)
     for _ in range(2):
         for _ in range(3):
             basis = matrix @ basis
             basis -= basis.mean(axis=0)
         basis = np.linalg.qr(basis)[0]
     values, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
-    shape = basis @ vectors[:, -dim:] * np.sqrt(np.abs(values[-dim:]))
+    shape = basis @ vectors[:, ::-1][:, :dim] * np.sqrt(np.abs(values[::-1][:dim]))
     return _to_scale(graph, ranges, shape.astype(float), dim)
 
 
@@ -47,13 +49,14 @@ def path_filled_shape(graph: Graph, ranges: Floats, dim: int, floor: float = 1.0
     One range that is far too short would be a short cut that folds the map, so no link counts
     as shorter than `floor` times the median.
     """
-    lengths = np.clip(ranges, *np.median(ranges) * np.array([floor, 3]))
-    marks = np.random.default_rng(0).permutation(graph.nodes)[: LANDMARKS + graph.nodes // 250]
+    lengths = np.maximum(ranges, floor * np.median(ranges))
+    marks = _shuffled(graph, ranges)[: LANDMARKS + graph.nodes // 250]
     squares = shortest_paths(graph, lengths, marks) ** 2
     squares -= squares.mean(axis=0)
     squares -= squares.mean(axis=1, keepdims=True)
     values, vectors = np.linalg.eigh(squares @ squares.T)
-    shape = squares.T @ vectors[:, -dim:] / (np.abs(values[-dim:]) + 1e-12 * values[-1]) ** 0.25
+    spreads = np.abs(values[::-1][:dim]) + 1e-12 * values[-1]
+    shape = squares.T @ vectors[:, ::-1][:, :dim] / spreads**0.25
     return _to_scale(graph, ranges, shape, dim)
 
 
@@ -73,14 +76,30 @@ def _to_scale(graph: Graph, ranges: Floats, shape: Floats, dim: int) -> Floats:
     shape = np.pad(shape, [(0, 0), (0, dim - shape.shape[1])]) if shape.shape[1] < dim else shape
     typical = np.minimum(ranges, 3 * ranges.mean()).mean()
     shape = shape * (typical / (graph.lengths(shape).mean() or 1))
-    return shape + np.random.default_rng(0).normal(0, 0.01 * typical, shape.shape)
+    return shape + 0.01 * typical * scatter(graph, ranges, dim)
 
 
-def relax(graph: Graph, ranges: Floats, shape: Floats, steps: int) -> Floats:
+def scatter(graph: Graph, ranges: Floats, columns: int, seed: int = 0) -> Floats:
+    """(n, columns) of standard normal numbers, dealt regardless of how the nodes are numbered."""
+    rank = graph.total(ranges).argsort().argsort()
+    return _normal_numbers(graph.nodes, columns, seed)[rank]
+
+
+@lru_cache(maxsize=8)
+def _normal_numbers(rows: int, columns: int, seed: int) -> Floats:
+    return np.random.default_rng(seed).standard_normal((rows, columns))
+
+
+def _shuffled(graph: Graph, ranges: Floats) -> Indices:
+    return scatter(graph, ranges, 1)[:, 0].argsort()
+
+
+def relax(graph: Graph, ranges: Floats, shape: Floats, steps: int, lifted: bool = False) -> Floats:
     """ER-GoDEC on the factor: fit coordinates, whose squared distances are the low-rank term.
 
     Each step shrinks the residuals past a threshold, which is the sparse term, and moves every
     node by stress majorization with momentum. The threshold falls with the residuals.
+    A `lifted` shape has one axis too many, through which folds can open; it is squeezed flat.
     """
     arcs, unit = graph.arcs, float(ranges.mean())
     wanted = (ranges / unit).astype(np.float32)[arcs.link]
@@ -98,5 +117,7 @@ def relax(graph: Graph, ranges: Floats, shape: Floats, steps: int) -> Floats:
         velocity *= 0.6
         velocity += np.add.reduceat(vectors, arcs.first, axis=1) * (1.5 / totals)
         axes += velocity
+        if lifted:
+            axes[-1] *= 1 - (0.7 - kept)
         threshold = max(threshold * (kept * len(weights) / float(totals.sum())) ** 3, 1e-8)
-    return axes.T.astype(float) * unit
+    return axes[: len(axes) - lifted].T.astype(float) * unit

@@ -1,0 +1,111 @@
+"""First positions for every node, in the frame of the anchors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fieldfix.solvers.arrays import Flags, Floats, Indices
+from fieldfix.solvers.localization.frame import align_robustly
+from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
+from fieldfix.solvers.localization.multilateration import multilaterate
+from fieldfix.solvers.localization.network import Network, Survey
+from fieldfix.solvers.localization.refine import Descent
+
+# Gives coordinates, in any frame, for a connected network and the flags of its members.
+Shaper = Callable[[Network, Flags], Floats]
+
+
+def lay_out(network: Network, shaper: Shaper) -> Floats:
+    """Shape each group of linked nodes and fit it to its anchors. Multilaterate lone tags."""
+    graph, survey = network.graph, network.survey
+    anchors, positions = survey.anchors, survey.known.copy()
+    inner = graph.only(network.cooperative) if anchors.any() else graph
+    part = inner.parts()
+    shaped = np.zeros(graph.nodes, bool)
+    shaped[part[inner.a]] = True
+    for root in np.flatnonzero(shaped):
+        members = part == root
+        if anchors.any():
+            members[graph.arcs.target[graph.leaving(np.flatnonzero(members))]] = True
+        group = network.among(members).with_anchor_ties()
+        positions[members] = _lay_out_part(group, members, shaper)
+    positions[anchors] = survey.known[anchors]
+    tags = np.flatnonzero(~anchors & ~shaped[part] & (graph.degree > 0))
+    if len(tags):
+        mixture = Mixture(network.reach, USUAL_NOISE * network.reach)
+        positions[tags] = multilaterate(network, positions, tags, anchors, mixture).best
+    return positions
+
+
+def _lay_out_part(network: Network, members: Flags, shaper: Shaper) -> Floats:
+    survey = network.survey
+    anchors, levelled = survey.anchors, survey.levelled
+    if not levelled.all() and (anchors.any() or not levelled.any()):
+        shape = _onto_anchors(shaper(network, members), survey, network.reach)
+        return _right_way_up(shape, survey)
+    # With the heights known the problem is a flat one. With no anchors, too, it starts as one.
+    heights = np.where(levelled, survey.known[:, 2], survey.known[levelled, 2].mean())
+    rises = heights[network.graph.a] - heights[network.graph.b]
+    plan = Survey(survey.known[:, :2], survey.std[:, :2])
+    flat = Network(network.graph, np.sqrt(np.abs(network.ranges**2 - rises**2)), plan)
+    shape = _onto_anchors(shaper(flat, members), plan, network.reach)
+    return np.column_stack([shape, heights + 0.01 * network.reach * ~levelled])
+
+
+def _onto_anchors(shape: Floats, survey: Survey, reach: float) -> Floats:
+    anchors = survey.anchors
+    if not anchors.any():
+        return shape
+    slack = survey.std[anchors, 0] + 0.03 * reach
+    return align_robustly(shape, shape[anchors], survey.known[anchors], slack)
+
+
+def _right_way_up(shape: Floats, survey: Survey) -> Floats:
+    """Anchors in one plane fit a shape and its mirror image alike; heights or the side decide."""
+    if survey.dim == 2 or survey.anchors.sum() < 3:
+        return shape
+    centre, normal = survey.plane
+    image = shape - 2 * np.outer((shape - centre) @ normal, normal)
+
+    def misfit(points: Floats) -> float:
+        misses = (points - survey.known)[np.isfinite(survey.std)]
+        return float(np.abs(misses).sum() + survey.trespass(points).sum())
+
+    return min(shape, image, key=misfit)
+
+
+def spread(network: Network, positions: Floats, core: Flags, mixture: Mixture) -> Floats:
+    """Multilaterate outward from a core, the surest nodes first, refining the front on the way.
+
+    This cannot fold a map as a global start can. Nodes out of its reach keep their positions.
+    """
+    graph, positions, done = network.graph, positions.copy(), core.copy()
+    least = network.survey.dim - network.survey.levelled
+    heard = graph.total(done[graph.b], done[graph.a])
+    waves: list[Indices] = []
+    while len(nodes := np.flatnonzero(~done & (heard >= least))):
+        nodes = nodes[heard[nodes] >= 0.6 * heard[nodes].max()]
+        seats = multilaterate(network, positions, nodes, done, mixture)
+        chosen = seats.margin >= min(4, seats.margin.max())
+        waves.append(nodes[chosen])
+        positions[waves[-1]], done[waves[-1]] = seats.best[chosen], True
+        heard += np.bincount(graph.arcs.target[graph.leaving(waves[-1])], minlength=graph.nodes)
+        _refine_front(network, positions, np.concatenate(waves[-4:]), done, mixture)
+    return positions
+
+
+def _refine_front(
+    network: Network, positions: Floats, front: Indices, done: Flags, mixture: Mixture
+) -> None:
+    members = np.zeros_like(done)
+    members[network.graph.arcs.target[network.graph.leaving(front)]] = members[front] = True
+    members &= done
+    std = np.zeros_like(positions)
+    std[front] = np.where(network.survey.std[front] > 0, np.inf, 0)
+    descent = Descent(
+        replace(network, survey=Survey(positions, std)).among(members), positions[members]
+    )
+    for _ in range(2):
+        descent.step(1 / (1 + (descent.residuals / (4 * mixture.noise)) ** 4), mixture.noise)
+    positions[members] = descent.positions

@@ -1,0 +1,79 @@
+"""How far a solution can be believed, node by node."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fieldfix.solvers.arrays import Flags, Floats
+from fieldfix.solvers.localization.multilateration import Seats, multilaterate
+from fieldfix.solvers.localization.placeability import Placement, placeable
+from fieldfix.solvers.localization.refine import Solution
+
+CLEAR_MARGIN = 3.0  # log likelihood by which an answer must beat a rival, odds of 20 to 1
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    solution: Solution
+
+    @cached_property
+    def support(self) -> Floats:
+        """The expected number of good ranges of each node."""
+        return self.solution.network.graph.total(self.solution.weights)
+
+    @cached_property
+    def doubtful(self) -> Flags:
+        """Nodes with so few good ranges, for this network, that they may sit in the wrong place."""
+        network = self.solution.network
+        degree, dim = network.graph.degree, network.survey.dim
+        few = self.support < np.maximum(0.65 * self.solution.weights.mean() * degree, dim + 2.5)
+        return few & (self.support < degree - 0.5) & (degree >= dim) & ~network.survey.anchors
+
+    @cached_property
+    def seats(self) -> Seats:
+        """Where the doubtful nodes would go, each on its own."""
+        solution, nodes = self.solution, np.flatnonzero(self.doubtful)
+        everyone = np.ones_like(self.doubtful)
+        return multilaterate(
+            solution.network, solution.positions, nodes, everyone, solution.mixture
+        )
+
+    @cached_property
+    def contested(self) -> Flags:
+        """Doubtful nodes that fit about as well elsewhere, or no better than chance allows."""
+        contested = self.doubtful.copy()
+        if contested.any():
+            seats, mixture = self.seats, self.solution.mixture
+            graph, dim = self.solution.network.graph, self.solution.network.survey.dim
+            shift = seats.rival - seats.best
+            sideways = np.hypot(shift[:, 0], shift[:, 1]) > 3 * mixture.noise
+            fit = graph.total(mixture.log_density(self.solution.residuals) + np.log(mixture.span))
+            luck = dim * np.log(mixture.span / (2.5 * mixture.noise)) - 7
+            rivalled = (seats.margin < CLEAR_MARGIN) & sideways
+            contested[self.doubtful] = rivalled | (seats.gain > 5) | (fit[self.doubtful] < luck)
+        return contested
+
+    @cached_property
+    def placement(self) -> Placement:
+        return self.place_without(self.contested)
+
+    def place_without(self, left_out: Flags) -> Placement:
+        solution, graph = self.solution, self.solution.network.graph
+        links = solution.trusted & ~(left_out[graph.a] | left_out[graph.b])
+        noise = solution.mixture.cautious_noise
+        return placeable(graph.only(links), solution.positions, solution.network.survey, noise)
+
+    @cached_property
+    def stranded(self) -> Flags:
+        """Nodes without a position that have links enough for one."""
+        network = self.solution.network
+        return ~self.placement.placed & (network.graph.degree > network.survey.dim)
+
+    @cached_property
+    def convincing(self) -> bool:
+        """Whether a further search would be a waste of time."""
+        mixture, nodes = self.solution.mixture, len(self.support)
+        sharp = mixture.noise < 0.05 * mixture.reach and mixture.redundancy >= min(nodes, 10)
+        unsure = self.doubtful | self.stranded
+        return bool(sharp and unsure.sum() <= 0.03 * nodes and self.stranded.sum() <= 1)

@@ -4,9 +4,17 @@ A clock's offset is the least delay seen, so a wrong clock can place a reading i
 never in the future. Each link and sensor has its own, since one broker carries many devices.
 """
 
+from collections.abc import Container
+from math import inf
+
 from msgspec import Struct
 
+from fieldfix.drivers.readings import Range, Reading, Signal
+from fieldfix.runtime.inputs import Arrival
+
 REVIEW_S = 3.0
+MAX_CLOCKS = 300_000
+KEPT_ORPHANS = 2_000
 
 
 class Clock(Struct, array_like=True, gc=False):
@@ -35,3 +43,30 @@ class Clock(Struct, array_like=True, gc=False):
             self.since, self.first_lag, self.least_lag = arrival, lag, lag
         self.stamp, self.lag = stamp, lag
         return arrival - lag
+
+
+class Clocks(Struct):
+    by_stream: dict[tuple[str, str, str], Clock] = {}  # source, node, and other end or quantity
+    by_node: dict[tuple[str, str], float] = {}  # the offset that a node's new link starts with
+
+    def place(self, reading: Reading, stamp: float, arrival: Arrival) -> float:
+        if isinstance(reading, Range | Signal):
+            key = arrival.source, reading.a, reading.b
+        else:
+            key = arrival.source, reading.node, getattr(reading, "quantity", "")
+        clock = self.by_stream.get(key)
+        if clock is None:
+            offset = min(self.by_node.get(key[:2], inf), arrival.time - stamp)
+            lag = arrival.time - stamp - offset
+            clock = Clock(offset, stamp, arrival.time, lag, lag, lag)
+            if len(self.by_stream) < MAX_CLOCKS:
+                self.by_stream[key] = clock
+        return clock.place(stamp, arrival.time)
+
+    def prune(self, heard: Container[str]) -> None:
+        """Some clocks outlast their nodes, since backlog comes after a silence."""
+        orphans = [key for key in self.by_stream if key[1] not in heard]
+        for key in sorted(orphans, key=lambda key: self.by_stream[key].since)[:-KEPT_ORPHANS]:
+            del self.by_stream[key]
+        by_age = sorted(self.by_stream.items(), key=lambda item: item[1].since)
+        self.by_node = {key[:2]: clock.offset for key, clock in by_age}

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from fieldfix.drivers.readings import Position, Range, Reading, Signal, Value
+from fieldfix.drivers.readings import Position, Value
 from fieldfix.drivers.units import convert, converts
 from fieldfix.runtime import inputs
-from fieldfix.runtime.engine.clocks import Clock
 from fieldfix.runtime.engine.links import Links
 from fieldfix.runtime.engine.mapping import Mapper, MapState
 from fieldfix.runtime.engine.positions import Positions, new_tracker
-from fieldfix.runtime.engine.roster import PATIENCE_S, Member
+from fieldfix.runtime.engine.roster import Member
 from fieldfix.runtime.engine.sensors import Judged
 from fieldfix.runtime.engine.series import Recorder
 from fieldfix.runtime.engine.state import State, decode, encode
@@ -33,7 +32,6 @@ FIELD_S = 1.0  # between two maps, at the least
 AGEING_S = 30.0  # and at the most, since old readings count for less
 TIDY_S = 2.0
 KEPT_EDITS = 50
-MAX_CLOCKS = 300_000
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +134,7 @@ class Engine:
             for reading in arrival.readings:
                 time = arrival.time
                 if reading.time is not None and reading.time != time:
-                    time = self._measured_at(reading, reading.time, arrival)
+                    time = state.clocks.place(reading, reading.time, arrival)
                 if isinstance(reading, Value):
                     self._take_value(reading, time, arrival.utc)
                 elif arrival.time - time > LATE_S:
@@ -161,18 +159,6 @@ class Engine:
                 sensors = state.sensors.by_quantity.get(quantity, {})
                 mapper.refresh(now, sensors, state.positions.anchored)
             self.judged = state.sensors.record(self.recorder)
-
-    def _measured_at(self, reading: Reading, stamp: float, arrival: Arrival) -> float:
-        if isinstance(reading, Range | Signal):
-            key = arrival.source, reading.a, reading.b
-        else:
-            key = arrival.source, reading.node, getattr(reading, "quantity", "")
-        clocks = self.state.clocks
-        if key in clocks:
-            return clocks[key].place(stamp, arrival.time)
-        if len(clocks) < MAX_CLOCKS:
-            clocks[key] = Clock(arrival.time - stamp, stamp, arrival.time)
-        return arrival.time
 
     def _hear(self, device_id: str) -> Member | None:
         member = self.state.roster.admit(device_id, self.survey, self.state.journal)
@@ -209,12 +195,7 @@ class Engine:
         self._forget(state.roster.silent(self.survey, now, state.sensors.names()))
         state.sensors.prune(now, state.positions.places, state.journal)
         state.targets.update(state.positions.places, self.survey, state.journal)
-        heard = {*state.roster.members, *self.survey.names}
-        state.clocks = {
-            key: clock
-            for key, clock in state.clocks.items()
-            if key[1] in heard and now - clock.since < PATIENCE_S[1]
-        }
+        state.clocks.prune({*state.roster.members, *self.survey.names})
 
     def _forget(self, members: list[Member]) -> None:
         self.positions.forget(members)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from fieldfix.runtime.engine.clocks import Clock
+from fieldfix.runtime.engine.clocks import Clocks
 from fieldfix.runtime.engine.journal import Journal
 from fieldfix.runtime.engine.links import Ends, Link
 from fieldfix.runtime.engine.mapping import MapState
@@ -37,7 +37,7 @@ class State(Struct, forbid_unknown_fields=True):
     heard_anchors: dict[str, Point] = {}
     first_lonlat: tuple[float, float] | None = None
     proposal: Proposal | None = None
-    clocks: dict[tuple[str, str, str], Clock] = {}
+    clocks: Clocks = field(default_factory=Clocks)
     journal: Journal = field(default_factory=Journal)
     roster: Roster = field(default_factory=Roster)
     links: dict[Ends, Link] = {}

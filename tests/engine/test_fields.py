@@ -1,0 +1,139 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fieldfix import load_model, save_model
+from fieldfix.drivers.readings import Position, Value
+from fieldfix.runtime.updates import FieldMap, Grid, Planning
+from tests.engine.conftest import Bench, ranges, temperature
+from tests.rig import ANCHORS
+
+SPOTS = {
+    f"B{number}": (float(x), float(y))
+    for number, (x, y) in enumerate((x, y) for x in (2, 7, 13, 18) for y in (2, 8, 13))
+}
+WEIGHTS = np.array([0.5, -1.0, 1.0, 0.8])
+
+
+def site(model_path=None, **tables):
+    field = {"model": str(model_path)} if model_path else {}
+    nodes = {name: {"position": at} for name, at in SPOTS.items()}
+    return {"fields": {"temperature": field}, "nodes": nodes} | tables
+
+
+def values(weights=WEIGHTS, spots=SPOTS):
+    truth = temperature(list(spots.values()), weights).tolist()
+    return {name: Value(name, "temperature", v) for name, v in zip(spots, truth, strict=True)}
+
+
+def worst_miss(bench, weights=WEIGHTS):
+    points = np.frombuffer(bench.update(Grid).points).reshape(-1, 2)
+    shown = np.frombuffer(bench.update(FieldMap).values, np.float32)
+    inner = (np.abs(points - (10, 7.5)) < (8, 5.5)).all(axis=1)
+    return np.abs(shown - temperature(points, weights))[inner].max()
+
+
+def test_fixed_sensors_give_the_field(model_path):
+    bench = Bench(**site(model_path))
+    assert bench.snapshot.fields["temperature"].reason == "no readings yet"
+    bench.send(*values().values())
+    field = bench.snapshot.fields["temperature"]
+    assert (field.learned, field.sensors, field.unit, field.reason) == (True, 12, "degC", "")
+    assert worst_miss(bench) < 0.1
+
+
+def test_with_no_model_the_field_is_interpolated_over_the_outline():
+    bench = Bench(**site(site={"outline": [[0, 0], [20, 0], [20, 15], [5, 15], [0, 14]]}))
+    bench.send(*values().values())
+    points = np.frombuffer(bench.update(Grid).points).reshape(-1, 2)
+    assert not bench.snapshot.fields["temperature"].learned
+    assert not ((points[:, 0] < 1) & (points[:, 1] > 14.7)).any()
+    assert worst_miss(bench) < 0.25
+
+
+def test_the_interpolated_area_grows_with_the_nodes():
+    bench = Bench(fields={"temperature": {}})
+    for name, at in SPOTS.items():
+        bench.send(Position(name, at), values()[name], then=1.1)
+    assert bench.snapshot.fields["temperature"].sensors == 12
+    assert worst_miss(bench) < 0.25
+
+
+def test_a_value_counts_where_its_node_was_when_it_measured(model_path):
+    bench = Bench(**site(model_path, anchors=ANCHORS, nodes={}))
+    for _ in range(10):
+        bench.send(*(r for name, at in SPOTS.items() for r in ranges(name, at)))
+    bench.send(*values().values())
+    for step in range(50):
+        moved = {name: (x, y + 0.04 * step) for name, (x, y) in SPOTS.items()}
+        bench.send(*(r for name, at in moved.items() for r in ranges(name, at)))
+    bench.send(Value("B0", "temperature", values(spots=moved)["B0"].value), then=1.5)
+    assert worst_miss(bench) < 0.1
+
+
+def test_units_and_offsets_are_applied_and_an_alien_unit_is_set_aside(model_path):
+    tables = site(model_path)
+    tables["nodes"]["B1"]["sensors"] = {"temperature": {"offset": 2.0}}
+    bench, readings = Bench(**tables), values()
+    readings["B0"] = Value("B0", "temperature", readings["B0"].value + 273.15, "K")
+    readings["B1"].value += 2
+    readings["B2"].unit = "hPa"
+    bench.send(*readings.values())
+    shown = {name: bench.node(name).values["temperature"] for name in SPOTS}
+    assert shown["B0"].value == pytest.approx(values()["B0"].value)
+    assert shown["B1"].value == pytest.approx(values()["B1"].value)
+    assert shown["B2"].reason == "its readings are in hPa, and the field is in degC"
+    assert worst_miss(bench) < 0.1
+
+
+def test_unlabelled_kelvin_gives_a_reason_and_no_map(model_path):
+    bench = Bench(**site(model_path))
+    bench.send(*values(WEIGHTS + np.array([273.15, 0, 0, 0])).values())
+    assert "unit" in bench.snapshot.fields["temperature"].reason
+    assert bench.update(FieldMap) is None
+
+
+def test_wild_stuck_excluded_and_off_grid_sensors_do_not_spoil_the_map(model_path):
+    tables = site(model_path, exclude={"sensors": [["B3", "temperature"]]})
+    tables["nodes"]["far"] = {"position": [90, 90]}
+    bench = Bench(**tables)
+    for step in range(40):
+        weights = WEIGHTS * np.cos(step / 6)
+        readings = values(weights)
+        readings["B4"].value += 9
+        readings["B7"] = values()["B7"]
+        bench.send(*readings.values(), Value("far", "temperature", 3.0), then=1.01)
+    flags = {name: node.values["temperature"].flag for name, node in bench.snapshot.nodes.items()}
+    odd = {name: flag for name, flag in flags.items() if flag != "good"}
+    assert odd == {"B3": "excluded", "B4": "wild", "B7": "stuck", "far": "unused"}
+    assert worst_miss(bench, weights) < 0.1
+
+
+def test_failures_raise_a_suggestion_to_replan(model_path):
+    bench = Bench(**site(model_path))
+    for step in range(80):
+        readings = list(values(WEIGHTS * np.cos(step)).values())
+        bench.send(*readings[: 12 if step < 10 else 2], then=3)
+    assert bench.snapshot.fields["temperature"].sensors == 2
+    assert "raised the expected temperature error" in bench.update(Planning).suggestion
+    assert "B5 has stopped reporting temperature" in bench.events("sensor")
+
+
+def test_a_geographic_model_needs_an_origin_on_a_local_site(model_path, tmp_path):
+    model = load_model(model_path)
+    degrees = replace(model, geographic=True, coords=model.coords / (111_319.5, 110_574.3))
+    save_model(degrees, tmp_path / "degrees.npz")
+    assert "needs an origin" in Bench(**site(tmp_path / "degrees.npz")).engine.faults[0]
+    bench = Bench(**site(tmp_path / "degrees.npz", site={"origin": [0, 0]}))
+    bench.send(*values().values())
+    assert worst_miss(bench) < 0.1
+
+
+def test_a_model_is_not_joined_to_an_anchor_free_frame(model_path):
+    bench = Bench(**site(model_path, nodes={}))
+    for _ in range(15):
+        links = [r for name, at in SPOTS.items() for r in ranges(name, at, SPOTS) if r.a < r.b]
+        bench.send(*links, *values().values())
+    assert bench.node("B0").position
+    assert "no anchors" in bench.snapshot.fields["temperature"].reason

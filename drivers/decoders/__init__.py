@@ -73,6 +73,12 @@ def make_decoder(format: str, options: Mapping[str, Any]) -> Decoder:
         raise ValueError(f"options of format {format!r}: {error}".replace("$.", "")) from None
 
 
+def assumed_name(format: str, options: Mapping[str, Any]) -> str | None:
+    """What a device that never names itself is called, where `options` leaves that open."""
+    node: str | None = getattr(make_decoder(format, options).options, "node", None)
+    return None if "node" in options else node
+
+
 def _suggestion(word: str, choices: Iterable[str]) -> str:
     if close := get_close_matches(word.lower(), choices, n=1):
         return f"did you mean {close[0]!r}?"

@@ -26,7 +26,7 @@ class Sensor(Struct, array_like=True):
     unit: str = ""
     date: float | None = None  # of the value, for seasonal and daily cycles
     place: Place | None = None
-    unjudged: list[tuple[float, float]] = []  # time and value
+    unjudged: list[tuple[float, float | None, float]] = []  # time, date and value
     flag: Literal["good", "wild", "stuck", "excluded", "unused"] = "good"
     reason: str = ""
     expected: float | None = None
@@ -36,6 +36,7 @@ class Sensor(Struct, array_like=True):
 
 class Judged(NamedTuple):
     time: float
+    date: float | None
     node: str
     quantity: str
     value: float
@@ -72,7 +73,7 @@ class Sensors(Struct):
         sensor.value, sensor.unit = _corrected(name, reading, survey)
         sensor.date = reading.time if reading.time and reading.time > DATED_FROM else utc
         sensor.place = None
-        sensor.unjudged.append((time, sensor.value))
+        sensor.unjudged.append((time, sensor.date, sensor.value))
         self.unplaced.append((quantity, name))
         self.dirty = True
 
@@ -103,9 +104,10 @@ class Sensors(Struct):
         for quantity, sensors in self.by_quantity.items():
             for name, s in sensors.items():
                 flags = [*["unchecked"] * (len(s.unjudged) - 1), s.flag]
-                for (time, value), flag in zip(s.unjudged, flags, strict=False):
-                    row = Judged(time, name, quantity, value, s.unit, s.place, s.expected, flag)
-                    judged.append(row)
+                judged += [
+                    Judged(time, date, name, quantity, value, s.unit, s.place, s.expected, flag)
+                    for (time, date, value), flag in zip(s.unjudged, flags, strict=False)
+                ]
                 s.unjudged = []
         if judged:
             recorder.add(

@@ -21,7 +21,7 @@ from fieldfix.solvers.tracking import links
 from fieldfix.solvers.tracking.snapshot import Snapshot
 from fieldfix.solvers.tracking.state import FRESH_SWEEPS, TrackerState
 
-_QUICK_SOLVES = 8  # between two that test anew which nodes can be placed
+_MOST_TRUST = 50  # solves between two that test anew which nodes can be placed
 _PATIENCE_S = 300.0  # after which a deferred solve that never came back is offered again
 SOLVING = "solving the network"
 
@@ -46,21 +46,12 @@ def solve(state: TrackerState, rank: Indices, members: Flags) -> int:
         return 0
     lost = snapshot.free & np.isnan(snapshot.start).any(axis=1)
     newcomers = lost & (snapshot.graph.degree > np.maximum(nodes.support[snapshot.rows], 2))
-    if (
-        state.seeds is None
-        and state.defer_above is not None
-        and newcomers.sum() > state.defer_above
-    ):
+    if state.seeds is None and newcomers.sum() > (state.defer_above or np.inf):
         state.deferred, state.deferred_until = True, state.time + _PATIENCE_S
         state.reasons.update(dict.fromkeys(snapshot.rows[lost].tolist(), SOLVING))
         return 0
     iterations = 0
-    if (
-        state.method == "auto"
-        and state.quick_solves
-        and state.seeds is None
-        and not newcomers.any()
-    ):
+    if sweep.trust and state.seeds is None and not newcomers.any():
         iterations = _solve_quickly(state, snapshot.among(~lost))
     iterations = iterations or _solve_fully(state, snapshot)
     sweep.close(state.time, len(snapshot.values))
@@ -75,23 +66,29 @@ def _solve_fully(state: TrackerState, snapshot: Snapshot) -> int:
     if np.isfinite(snapshot.start[snapshot.free]).any():
         options |= {"start": snapshot.start, "noise": state.ranging.noise or None}
     fix = locate(snapshot.pairs, snapshot.values, **options)
+    state.ranging.trust = 0
     state.decomposition, state.decomposed = fix.decomposition, snapshot.rows
     state.scale, state.offset, state.ranging.noise = fix.scale, fix.offset, fix.noise
     state.suspects = {int(snapshot.rows[node]): why for node, why in fix.suspect_anchors.items()}
-    state.quick_solves = _QUICK_SOLVES
-    snapshot.adopt(state, fix)
-    state.nodes.noise[snapshot.rows[snapshot.free]] = fix.noise
+    if state.method == "auto" and not state.suspects:
+        # The more links there are, the less a few that come and go can change.
+        state.ranging.trust = min(4 + len(snapshot.values) // 80, _MOST_TRUST)
+    nodes, rows = state.nodes, snapshot.rows
+    nodes.support[rows], nodes.trusted[rows] = (
+        snapshot.graph.degree,
+        snapshot.graph.total(~fix.outliers),
+    )
+    placed = snapshot.adopt(state, fix)
+    nodes.noise[placed], nodes.by_strength[placed] = fix.noise, False
     return fix.iterations
 
 
 def _solve_quickly(state: TrackerState, snapshot: Snapshot) -> int:
     """Refine alone, trusting the last full solve's verdicts. Gives 0 if they no longer hold."""
     nodes, rows, graph = state.nodes, snapshot.rows, snapshot.graph
-    if len(snapshot.values) < 4 * snapshot.free.sum() or not snapshot.free.any() or state.suspects:
+    if len(snapshot.values) < 4 * snapshot.free.sum() or not snapshot.free.any():
         return 0
-    survey = Survey.of(
-        len(rows), **{k: v for k, v in snapshot.survey(state).items() if k != "nodes"}
-    )
+    survey = Survey.of(**snapshot.survey(state))
     network = Network(graph, (snapshot.values - state.offset) / state.scale, survey)
     mixture = Mixture(network.reach, state.ranging.noise, excess=network.reach / 4)
     solution = refine(network, snapshot.start, mixture, steps=4)
@@ -99,7 +96,7 @@ def _solve_quickly(state: TrackerState, snapshot: Snapshot) -> int:
     weakened = snapshot.free & ((share < 0.7) | (share * nodes.trusted[rows] < state.dim + 1.5))
     if weakened.sum() > 0.02 * len(rows) or solution.mixture.noise > 1.3 * mixture.noise:
         return 0
-    state.quick_solves -= 1
+    state.ranging.trust -= 1
     covariances = nodes.fix_covariance[rows] / np.clip(share, 0.5, 1.5)[:, None, None]
     snapshot.follow(state, snapshot.free & ~weakened, solution.positions, covariances)
     return solution.iterations

@@ -8,26 +8,25 @@ from numpy.typing import ArrayLike
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization.graph import Graph
+from fieldfix.solvers.localization.rssi import ABSURD_DB
 from fieldfix.solvers.tracking.state import FRESH_SWEEPS, Links, TrackerState
 
 _KEPT_S = 600.0  # a silent link is kept this long, so that even a slow period can be measured
 _SHORTEST_PERIOD_S = 0.02
-_LARGEST = 1e12  # a reading beyond this is absurd in any unit
+_LONGEST = 1e12  # a range beyond this is absurd in any unit
+_FADING_S = 0.5  # signal strengths are averaged over this long
 
 
 @dataclass
 class Readings:
-    """The usable readings of one update, sorted by link and then by time."""
+    """The usable readings of one update. For a signal strength, `a` is the transmitter."""
 
-    count: int  # how many were given
-    index: Indices  # where each of these was among them
-    key: Indices
+    usable: Flags  # which of those given they are
     a: Indices
     b: Indices
     rssi: Flags
     value: Floats
     time: Floats
-    repeats: bool  # some link has more than one
 
     @classmethod
     def of(
@@ -42,24 +41,16 @@ class Readings:
         rssi = np.zeros(len(values), bool) if rssi is None else np.asarray(rssi, bool)
         if not times.shape == rssi.shape == values.shape:
             raise ValueError(f"times and rssi need one entry for each of {len(values)} readings")
-        if not (times <= now).all():
-            raise ValueError(f"times must be no later than the update's, {now}")
-        keys = np.minimum(graph.a, graph.b) << 32 | np.maximum(graph.a, graph.b) << 1 | rssi
-        usable = (np.abs(values) < _LARGEST) & (rssi | (values >= 0)) & (graph.a != graph.b)
-        usable &= times > -np.inf
-        index = keys.argsort()
-        ordered = keys[index]
-        if repeats := bool((ordered[1:] == ordered[:-1]).any()):
-            index = np.lexsort((values, times, keys))
-        index = index[usable[index]]
-        keys = keys[index]
-        return cls(
-            len(values), index, keys, *ends(keys), rssi[index], values[index], times[index], repeats
-        )
+        if not ((times <= now) & (times > -np.inf)).all():
+            raise ValueError(f"times must be finite, and no later than the update's {now}")
+        usable = np.where(rssi, np.abs(values) < ABSURD_DB, (values >= 0) & (values < _LONGEST))
+        usable &= graph.a != graph.b
+        columns = graph.a, graph.b, rssi, values, times
+        return cls(usable, *(columns if usable.all() else (column[usable] for column in columns)))
 
 
 def ends(keys: Indices) -> tuple[Indices, Indices]:
-    """A link's key holds its lower node, its higher node, and whether it is a signal strength."""
+    """A link's key holds its two nodes, and whether it is a signal strength."""
     return keys >> 32, (keys & 0xFFFFFFFF) >> 1
 
 
@@ -73,10 +64,14 @@ def record(state: TrackerState, readings: Readings, surprises: Floats) -> None:
     `surprises` are the residuals of the outliers, and 0 for the other readings.
     """
     _tidy(state)
-    keys, values, times = readings.key, readings.value, readings.time
-    if readings.repeats:
-        last = np.append(keys[1:] != keys[:-1], True)
-        keys, values, times, surprises = keys[last], values[last], times[last], surprises[last]
+    a, b, rssi = readings.a, readings.b, readings.rssi
+    first = np.where(rssi, a, np.minimum(a, b))
+    keys = first << 32 | (a + b - first) << 1 | rssi
+    order = np.lexsort((readings.value, readings.time, keys))
+    keys, last = keys[order], np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=last[:-1])
+    keys, order = keys[last], order[last]
+    values, times, surprises = readings.value[order], readings.time[order], surprises[order]
     links = state.links
     rows = links.key.searchsorted(keys)
     new = links.key.take(rows, mode="clip") != keys if len(links.key) else np.ones(len(keys), bool)
@@ -86,26 +81,30 @@ def record(state: TrackerState, readings: Readings, surprises: Floats) -> None:
         rows = links.key.searchsorted(keys)
     intervals = times - links.arrived[rows]
     newer = intervals >= 0
-    kept = newer & (np.abs(surprises - links.surprise[rows]) <= np.abs(surprises) / 2)
-    kept |= newer & (surprises == 0)
+    kept = np.abs(surprises - links.surprise[rows]) <= np.abs(surprises) / 2
+    kept = newer & (kept | (surprises == 0))
+    if rssi.any():
+        memory = np.exp(-np.abs(intervals) / _FADING_S) * rssi[order]
+        values += memory * (links.value[rows] - values)
     links.value[rows[kept]], links.time[rows[kept]] = values[kept], times[kept]
     links.surprise[rows[newer]], links.arrived[rows[newer]] = surprises[newer], times[newer]
     repeated = (intervals > 0) & (intervals < np.inf)
     graph = Graph(len(state.nodes.period), *ends(keys[repeated]))
     heard = graph.degree.nonzero()[0]
     learn_periods(state, heard, graph.total(intervals[repeated])[heard] / graph.degree[heard])
+    state.nodes.contact[a] = state.nodes.contact[b] = state.time
 
 
 def learn_periods(state: TrackerState, rows: Indices, intervals: Floats) -> None:
     """Average over time rather than over readings, so that a burst does not set the pace."""
     nodes = state.nodes
     period, sweeps = nodes.period[rows], nodes.sweeps[rows] + 1
-    elapsed = state.time - nodes.paced[rows]
+    elapsed = state.time - nodes.contact[rows]
     gain = np.maximum(1 - 8 * period / (elapsed + 8 * period), 1 / np.minimum(sweeps, 30))
     # One gap is an outage, not a new pace.
     step = np.where(sweeps == 1, intervals, np.minimum(intervals, 3 * period)) - period
     nodes.period[rows] = np.maximum(period + gain * step, _SHORTEST_PERIOD_S)
-    nodes.sweeps[rows], nodes.paced[rows] = sweeps, state.time
+    nodes.sweeps[rows] = sweeps
 
 
 def fresh(state: TrackerState) -> Flags:

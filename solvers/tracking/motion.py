@@ -162,6 +162,7 @@ def follow(
     """Take in measured positions. A track that cannot explain its own starts again from it."""
     nodes, dim = state.nodes, state.dim
     restart = ~nodes.tracked[rows]
+    covariances = covariances + (1e-6 * nodes.reach[rows, None, None]) ** 2 * np.eye(dim)
     if not restart.all():
         going = ~restart
         belief = predict(state, rows[going], time[going])

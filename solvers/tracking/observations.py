@@ -43,6 +43,7 @@ def _follow(state: TrackerState, batch: list[Observation]) -> None:
     again = (intervals > 0) & (intervals < np.inf)
     nodes.cadence[rows[again]] = np.maximum(intervals[again], 0.7 * nodes.cadence[rows[again]])
     learn_periods(state, rows[again], intervals[again])
+    nodes.contact[rows], nodes.by_strength[rows] = state.time, False
     nodes.observed[rows] = np.maximum(nodes.observed[rows], times)
 
     # A missing height is one that tells the track nothing.

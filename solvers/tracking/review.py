@@ -12,12 +12,11 @@ from fieldfix.solvers.localization.network import SIDES
 from fieldfix.solvers.tracking import audit, links, motion
 from fieldfix.solvers.tracking.hypotheses import Sweeps, contenders
 from fieldfix.solvers.tracking.state import CERTAIN, SURE, TrackerState
-from fieldfix.solvers.tracking.tags import FINEST, GATE
+from fieldfix.solvers.tracking.tags import FINEST, FIRST_NOISE, GATE
 
 _TOSS_UP = 2.5  # a lead this small in one sweep may be a steady bias, and does not add up
 _DISTINCT = 4.0**2  # squared standard deviations between two places that are not the same
 _THIN = 30.0  # anchors with a smaller sum of squares, in noise, may not tell their two sides apart
-_FIRST_NOISE = 0.01  # of a typical range, until the noise has been measured
 _INTERVAL_S = 1.0
 
 
@@ -35,7 +34,11 @@ def review(state: TrackerState, heard: Flags, rank: Indices) -> bool:
     tags, references, usable = links.orient(*links.ends(table.key), rank)
     usable &= due[tags] & ~links.is_rssi(table.key) & links.fresh(state)
     nodes.support[due] = np.bincount(tags[usable], minlength=len(due))[due]
-    usable &= nodes.tracked[tags] | (nodes.support[tags] >= 3)
+    nodes.tracked &= ~(due & nodes.by_strength & (nodes.support >= 3))  # ranges take over
+    nodes.by_strength &= nodes.tracked
+    for tag in [tag for tag in state.reasons if due[tag] and not nodes.by_strength[tag]]:
+        del state.reasons[tag]
+    usable &= (nodes.tracked & ~nodes.by_strength)[tags] | (nodes.support[tags] >= 3)
     levelled = np.isfinite(nodes.height[tags])
     for group, dim in (usable & ~levelled, state.dim), (usable & levelled, 2):
         for _ in range(2):  # a track that was started or moved is judged again in its new place
@@ -61,7 +64,7 @@ def _gather(
     reach = ranges[np.arange(len(rows)), (real.sum(axis=1) - 1) // 2]
     anchors = motion.positions_at(state, references, times)
     nodes.reach[rows] = reach = np.maximum(reach, np.ptp(anchors, axis=1).max(axis=1) / 2) + 1e-12
-    noise = np.where(nodes.noise[rows] > 0, nodes.noise[rows], _FIRST_NOISE * reach)
+    noise = np.where(nodes.noise[rows] > 0, nodes.noise[rows], FIRST_NOISE * reach)
     nodes.noise[rows] = noise = np.maximum(noise, FINEST * reach)
 
     tracked = nodes.tracked[rows, None]

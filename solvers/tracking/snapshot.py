@@ -85,41 +85,44 @@ class Snapshot:
             "side": state.side,
         }
 
-    def adopt(self, state: TrackerState, fix: Fix) -> None:
-        """Take a full solve's verdict on each node, and its positions."""
-        nodes, rows, free = state.nodes, self.rows, self.free
+    def adopt(self, state: TrackerState, fix: Fix) -> Indices:
+        """Take a full solve's verdicts and positions, and give the nodes that it placed."""
+        nodes, rows = state.nodes, self.rows
         for node in state.reasons.keys() & set(rows.tolist()):
             del state.reasons[node]
         state.reasons.update({int(rows[node]): why for node, why in fix.reasons.items()})
-        nodes.support[rows] = self.graph.degree
-        nodes.trusted[rows] = self.graph.total(~fix.outliers)
-        placed = free & np.isfinite(fix.positions[:, 0])
-        if not placed.any():
-            return
-        lengths = self.graph.lengths(fix.positions)
-        nodes.reach[rows[placed]] = np.nanmean(lengths)
-        level = np.isnan(fix.positions[:, -1])
-        positions, covariances = np.nan_to_num(fix.positions), fix.covariance.copy()
-        covariances[level, -1] = covariances[level, :, -1] = 0
-        nodes.fix_covariance[rows[placed]] = covariances[placed]
-        nodes.odds[rows[placed]] = CERTAIN
-        nodes.odds[rows[placed & level], 1] = 0
-        self.follow(state, placed, positions, covariances)
+        placed = self.free & np.isfinite(fix.positions[:, 0])
+        if placed.any():
+            level = np.isnan(fix.positions[:, -1])
+            positions, covariances = np.nan_to_num(fix.positions), fix.covariance.copy()
+            covariances[level, -1] = covariances[level, :, -1] = 0
+            nodes.reach[rows[placed]] = self.graph.lengths(positions).mean()
+            nodes.fix_covariance[rows[placed]] = covariances[placed]
+            nodes.odds[rows[placed]], nodes.floor[rows[placed]] = CERTAIN, 0
+            nodes.odds[rows[placed & level], 1] = 0
+            self.follow(state, placed, positions, covariances)
+        return rows[placed]
 
     def follow(
         self, state: TrackerState, placed: Flags, positions: Floats, covariances: Floats
     ) -> None:
         """Pass the fixes of the placed nodes to their tracks."""
-        nodes, dim = state.nodes, state.dim
-        placed = placed & ((self.renewed > 0) | ~nodes.tracked[self.rows])
+        tracked = state.nodes.tracked[self.rows]
+        placed = placed & ((self.renewed > 0) | ~tracked)
         rows, positions = self.rows[placed], positions[placed]
+        if self.free.all():
+            positions = hold_frame(state, rows, positions)
         # A reading that several fixes share is worth one in all.
-        share = np.where(nodes.tracked[rows], self.renewed[placed], 1.0)
-        covariances = covariances[placed] / share[:, None, None]
-        covariances += (1e-6 * nodes.reach[rows, None, None]) ** 2 * np.eye(dim)
-        if self.free.all() and (before := np.isfinite(nodes.heard[rows])).sum() > dim:
-            # With no anchors, hold the frame in which the network has moved least.
-            axes = slice(2 if np.isfinite(nodes.height[rows]).any() else dim)
-            spots = positions[:, axes]
-            positions[:, axes] = align(spots, spots[before], nodes.mean[rows[before], axes])
-        motion.follow(state, rows, self.time[placed], positions, covariances)
+        share = np.where(tracked, self.renewed, 1.0)[placed, None, None]
+        motion.follow(state, rows, self.time[placed], positions, covariances[placed] / share)
+
+
+def hold_frame(state: TrackerState, rows: Indices, positions: Floats) -> Floats:
+    """With no anchors, turn and shift the positions so that the network has moved least."""
+    nodes, held = state.nodes, positions.copy()
+    before = np.isfinite(nodes.heard[rows])
+    if before.sum() >= state.dim:
+        axes = 2 if np.isfinite(nodes.height[rows]).any() else state.dim
+        spots = positions[:, :axes]
+        held[:, :axes] = align(spots, spots[before], nodes.mean[rows[before], :axes])
+    return held

@@ -62,7 +62,7 @@ class Nodes(Table):
     pinned: Floats  # enough of them to place the node
     observed: Floats  # a ready-made position
     peered: Floats  # a range to another node of unknown position
-    paced: Floats  # an interval that the period learned from
+    contact: Floats  # any measurement
     review_at: Floats  # when the next review is due
     # The last review's verdict.
     support: Indices  # anchors that were heard
@@ -71,6 +71,8 @@ class Nodes(Table):
     # The last full solve of the network.
     trusted: Floats  # how many links fitted
     fix_covariance: Floats
+    by_strength: Flags  # the track rests on signal strengths
+    gains: Floats  # (n, 2), in dB as a transmitter, at unit distance, and as a receiver
 
     @classmethod
     def blank(cls, count: int, dim: int) -> Self:
@@ -104,7 +106,9 @@ class Nodes(Table):
             peered=filled(-np.inf),
             trusted=filled(0.0),
             fix_covariance=filled(0.0, dim, dim),
-            paced=filled(-np.inf),
+            by_strength=np.zeros(count, bool),
+            gains=filled(np.nan, 2),
+            contact=filled(-np.inf),
             review_at=filled(-np.inf),
             support=np.zeros(count, np.intp),
             odds=filled(0.0, 2),
@@ -165,6 +169,7 @@ class Sweep:
     links: int = 0  # that it used
     noise: float = 0.0  # that it found
     waiting: int = 0  # readings since
+    trust: int = 0  # how many more may rely on the last full solve's verdicts
 
     def is_due(self, time: float, periods: Floats) -> bool:
         if not (self.waiting and len(periods)):
@@ -202,7 +207,7 @@ class TrackerState:
     audited: float = -np.inf
     ranging: Sweep = field(default_factory=Sweep)
     listening: Sweep = field(default_factory=Sweep)
-    quick_solves: int = 0  # still allowed before a full one
+    exponent: float = 0.0  # of the path-loss law
     decomposition: Decomposition | None = None  # for IER-GoDEC
     decomposed: Indices = field(default_factory=lambda: np.zeros(0, np.intp))  # its nodes
     deferred: bool = False  # a cold solve waits to be handed over

@@ -14,6 +14,7 @@ from fieldfix.solvers.tracking.state import TrackerState
 TAIL = 5.0  # degrees of freedom of a good range's error
 WILD = 2e-3  # density of outliers, against that of a range that fits exactly
 GATE = 4.0  # standard deviations beyond which a range is flagged
+FIRST_NOISE = 0.01  # of a typical range, until the noise has been measured
 FINEST = 1e-4  # no range is believed to be better than this share of its length
 _NOISE_MEMORY = 300  # ranges
 _PASSES = 2
@@ -49,6 +50,9 @@ def _update(
     beacons = motion.positions_at(state, references, times)[:, None]
     measured, counted = ranges[entries][:, None], real[:, None]
     age = (belief.time[:, None] - times)[:, None]
+    if not nodes.noise[rows].all():  # a track that began without ranges
+        guess = FIRST_NOISE * (ranges[entries].mean(axis=1) + nodes.reach[rows])
+        nodes.noise[rows] = np.where(nodes.noise[rows] > 0, nodes.noise[rows], guess)
     own = nodes.noise[rows, None, None] ** 2
     noise = own + nodes.slack(references)[:, None]
     noise = noise + (nodes.agility[rows, None] * motion.LEVELS)[..., None] * (age * age * age / 3)

@@ -7,7 +7,8 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.fix import Fix
 from fieldfix.solvers.localization.graph import Graph, norms
-from fieldfix.solvers.tracking import motion
+from fieldfix.solvers.localization.reasons import HEIGHT_AMBIGUOUS, TWO_FITS
+from fieldfix.solvers.tracking import motion, strengths
 from fieldfix.solvers.tracking.links import Readings
 from fieldfix.solvers.tracking.review import needed
 from fieldfix.solvers.tracking.state import FRESH_SWEEPS, SURE, Nodes, TrackerState
@@ -27,15 +28,15 @@ class Track(Fix):
     ages: Floats  # (n,), seconds since the last good measurement; 0 for anchors, inf if none
 
 
-def _silent(nodes: Nodes, time: float) -> Flags:
-    return time - nodes.heard > np.maximum(_SILENT_S, _SILENT_SWEEPS * nodes.period)
+def _patience(nodes: Nodes) -> Floats:
+    return np.maximum(_SILENT_S, _SILENT_SWEEPS * nodes.period)
 
 
 def drop_lost(state: TrackerState) -> None:
     """End the tracks that have coasted for too long."""
     nodes = state.nodes
     loose = state.time - nodes.pinned > np.maximum(_LOOSE_S, _LOOSE_SWEEPS * nodes.period)
-    nodes.tracked &= ~(loose | _silent(nodes, state.time))
+    nodes.tracked &= ~(loose | (state.time - nodes.heard > _patience(nodes)))
 
 
 def judge(state: TrackerState, readings: Readings, members: Flags) -> tuple[Flags, Floats]:
@@ -46,13 +47,16 @@ def judge(state: TrackerState, readings: Readings, members: Flags) -> tuple[Flag
     apart = Graph(len(mean), a, b).vectors(mean)
     distances = norms(apart[:dim] + (readings.time - state.time) * apart[dim:])
     misses = readings.value - state.offset - state.scale * distances
-    misses[readings.rssi] = np.nan
     # A tag's track has taken its readings in, but a network's tracks are still predictions.
     slack = nodes.covariance[:, 0, 0] * nodes.anchored
     if members.any():
         slack += members * motion.covariances_at(state, state.time).trace(axis1=1, axis2=2) / dim
     noise = nodes.noise**2
-    return misses**2 > GATE**2 * (np.maximum(noise[a], noise[b]) + slack[a] + slack[b]), misses
+    outliers = misses**2 > GATE**2 * (np.maximum(noise[a], noise[b]) + slack[a] + slack[b])
+    if (rssi := readings.rssi).any():
+        loud, decibels = strengths.residuals(state, readings, distances)
+        outliers[rssi], misses[rssi] = loud[rssi], decibels[rssi]
+    return outliers, misses
 
 
 def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: int) -> Track:
@@ -66,13 +70,17 @@ def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: 
     if not sure.all():
         positions[~placed] = velocities[~placed] = covariance[~placed] = np.nan
         positions[~sure, 2:] = velocities[~sure, 2:] = np.nan
-        silent = _silent(nodes, time)
+        silent = time - nodes.contact > _patience(nodes)
         reasons = {
             node: _reason(state, node, silent[node]) for node in (~sure).nonzero()[0].tolist()
         }
     fresh = FRESH_SWEEPS * nodes.period
     coasting = (time - nodes.heard > fresh) | (time - nodes.pinned > fresh + 1.0)
-    noise = nodes.noise[nodes.tracked]
+    noise = nodes.noise[nodes.tracked & (nodes.noise > 0)]
+    suspects = {
+        node: f"ranges to it miss by about {nodes.suspicion[node]:.2g} m, while the others agree"
+        for node in nodes.suspicion.nonzero()[0].tolist()
+    }
     return Track(
         positions=positions,
         outliers=outliers,
@@ -80,11 +88,7 @@ def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: 
         noise=float(noise.sum() / len(noise)) if len(noise) else np.nan,
         iterations=iterations,
         reasons=reasons,
-        suspect_anchors=state.suspects
-        | {
-            anchor: f"ranges to it miss by about {nodes.suspicion[anchor]:.2g}, while the other anchors agree"
-            for anchor in nodes.suspicion.nonzero()[0].tolist()
-        },
+        suspect_anchors=state.suspects | suspects,
         scale=state.scale,
         offset=state.offset,
         compute_covariance=lambda: covariance,
@@ -96,16 +100,16 @@ def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: 
 
 def _reason(state: TrackerState, node: int, silent: bool) -> str:
     nodes = state.nodes
+    if silent:
+        return "not heard lately" if np.isfinite(nodes.contact[node]) else "not heard yet"
     if node in state.reasons:
         return state.reasons[node]
     if nodes.tracked[node] and nodes.odds[node, 0] >= SURE:
-        return "height is ambiguous: give the node's height, or its side of the anchors"
+        return HEIGHT_AMBIGUOUS
     heard, need = nodes.support[node], needed(state, node)
-    if not nodes.tracked[node] and (heard == 0 or (silent and heard >= need)):
-        return "not heard lately" if np.isfinite(nodes.heard[node]) else "not heard by any anchor"
     if heard < need:
         return f"heard by {heard} anchor{'s' * int(heard != 1)}, needs {need}"
     if nodes.thin[node]:
         shape = "plane" if state.dim == 3 and np.isnan(nodes.height[node]) else "line"
         return f"its anchors lie in a {shape}, so a mirror image fits as well"
-    return "more than one position fits its ranges"
+    return TWO_FITS

@@ -7,10 +7,18 @@ from types import EllipsisType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldfix.solvers.arrays import Floats
+from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.network import Survey
 from fieldfix.solvers.localization.readings import MOST_NODES, check_readings
-from fieldfix.solvers.tracking import cooperative, links, motion, observations, tags
+from fieldfix.solvers.tracking import (
+    cooperative,
+    epochs,
+    links,
+    motion,
+    observations,
+    strengths,
+    tags,
+)
 from fieldfix.solvers.tracking.review import review
 from fieldfix.solvers.tracking.state import Links, Nodes, Observation, TrackerState
 from fieldfix.solvers.tracking.track import Track, drop_lost, judge, report
@@ -74,20 +82,24 @@ class Tracker:
         state.time = time
         drop_lost(state)
         observations.absorb(state)
-        rank = observations.rank(state)
-        iterations = 0
         outliers, residuals = np.ones(len(values), bool), np.full(len(values), np.nan)
-        if len(readings.key):
-            members = cooperative.enlist(state, readings, rank)
-            heard = tags.correct(state, readings, rank, members)
-            wild, misses = judge(state, readings, members)
-            links.record(state, readings, np.where(wild, misses, 0))
-            reviewed = review(state, heard, rank)
-            iterations = cooperative.solve(state, rank, members)
-            if reviewed or iterations:
-                wild, misses = judge(state, readings, members)
-            outliers[readings.index], residuals[readings.index] = wild, misses
+        iterations = 0
+        if len(readings.value):
+            verdict = epochs.solve(state, readings) or self._absorb(readings)
+            outliers[readings.usable], residuals[readings.usable], iterations = verdict
         return report(state, outliers, residuals, iterations)
+
+    def _absorb(self, readings: links.Readings) -> tuple[Flags, Floats, int]:
+        state, rank = self.state, observations.rank(self.state)
+        members = cooperative.enlist(state, readings, rank)
+        heard = tags.correct(state, readings, rank, members)
+        outliers, residuals = judge(state, readings, members)
+        links.record(state, readings, np.where(outliers, residuals, 0))
+        iterations = review(state, heard, rank) + cooperative.solve(state, rank, members)
+        iterations += strengths.solve(state, readings, rank)
+        if iterations:
+            outliers, residuals = judge(state, readings, members)
+        return outliers, residuals, iterations
 
     def observe(self, node: int, time: float, position: ArrayLike, std: float) -> None:
         """Note a ready-made position, of 2 or `dim` coordinates, for the next update."""
@@ -141,6 +153,7 @@ class Tracker:
         )
         if moved or side != state.side or (spots and not state.anchors):
             self.restart()
+            state = self.state
         for node in state.heights.keys() - heights.keys():
             state.nodes.height[node] = np.nan
         for node, z in heights.items():
@@ -176,16 +189,13 @@ class Tracker:
 
     def restart(self) -> None:
         """Drop every track and all that was learned, and solve afresh from the next readings."""
-        old = self.state
-        nodes = Nodes.blank(len(old.nodes.stamp), old.dim)
-        kept = np.flatnonzero(old.nodes.anchored)
-        nodes.put(kept, old.nodes.take(kept))
-        nodes.height, nodes.period, nodes.sweeps = (
-            old.nodes.height,
-            old.nodes.period,
-            old.nodes.sweeps,
-        )
-        old.nodes, old.reasons, old.suspects, old.scale, old.offset = nodes, {}, {}, 1.0, 0.0
+        old, kept = self.state, self.state.nodes
+        nodes = Nodes.blank(len(kept.stamp), old.dim)
+        nodes.height, nodes.period, nodes.sweeps = kept.height, kept.period, kept.sweeps
+        self.state = state = TrackerState(old.dim, old.method, old.defer_above, nodes, old.links)
+        state.anchors, state.anchor_std, state.heights = old.anchors, old.anchor_std, old.heights
+        state.speed, state.side, state.time = old.speed, old.side, old.time
+        motion.fasten(state, old.anchors, old.anchor_std)
 
     def take_deferred(self) -> Callable[[], Floats] | None:
         """Hand over, once, a cold solve that is waiting. Pass its result to `seed`."""

@@ -32,6 +32,11 @@ def quadratic_forms(rows: Singles, matrix: Floats) -> Floats:
     return forms
 
 
+def whitener(covariance: Floats) -> Floats:
+    """The lower triangular matrix that turns variables with this covariance into unit ones."""
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance)), float)
+
+
 def thinned(indices: Indices, count: int) -> Indices:
     """At most `count` of the indices, in order, drawn the same way every time."""
     if len(indices) <= count:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldfix.solvers.arrays import Floats, Indices, Singles
+from fieldfix.solvers.arrays import Flags, Floats, Indices, Singles
 from fieldfix.solvers.fields.blocks import blocks, thinned, weighted_gram
 from fieldfix.solvers.fields.placement import Progress
 from fieldfix.solvers.fields.rsspin import noise_weights
@@ -18,12 +18,11 @@ from fieldfix.solvers.fields.stuck import blank_stuck_runs
 
 History = NDArray[np.floating] | NDArray[np.integer]
 
-_SAMPLE = 4_000_000  # numbers in the sample
+_SAMPLE = 2_000_000  # numbers in the sample
 _FACTOR = 5_700_000  # numbers in the factor: 22 MiB, which a small gateway can hold
-_SPIKE = 6.0  # mean absolute residuals that make a spike
-_FLOOR = 1.0  # and no spike is smaller than this many of the site's mean absolute departures
-_FILL = 0.3
-_PASSES = 3
+_SPIKE = 6.5  # mean absolute residuals that make a spike
+_FILL = 0.4  # the rank that fills gaps, as a share of the most that the known values could bear
+_SCREEN = 16  # the rank that looks for spikes in a site without gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,53 +62,88 @@ class _Basis:
 class _Columns:
     """Some sites' series, as departures from their means, with the fit in place of bad values."""
 
-    def __init__(self, history: History, sites: Indices | slice) -> None:
-        self.data = np.array(history[:, sites], dtype=np.float32, order="C")
-        blank_stuck_runs(self.data)
-        self.known = np.isfinite(self.data)
-        self.complete = bool(self.known.all())
-        self.counts = np.full(self.data.shape[1], len(self.data), np.float32)
-        if not self.complete:
-            self.data = np.where(self.known, self.data, 0)
+    def __init__(self, history: History, sites: Indices | slice, span: float | None = None):
+        """`span` is the range of an ordinary site, if these are not a fair sample to tell it."""
+        self.sites = sites
+        data = np.array(history[:, sites], dtype=np.float32, order="C")
+        self.span = _blank_absurd_values(data, span)
+        blank_stuck_runs(data)
+        self.known = np.isfinite(data)
+        self.counts = np.full(data.shape[1], len(data), np.float32)
+        if gappy := not self.known.all():
+            data = np.where(self.known, data, 0)
             self.counts = self.known.sum(axis=0, dtype=np.float32)
-        self.mean = (self.data.sum(axis=0, dtype=float) / np.maximum(self.counts, 1)).astype("f4")
-        self.data -= self.mean
-        if not self.complete:
-            self.data *= self.known
-        self.filled = self.data
+        self.mean = (data.sum(axis=0, dtype=float) / np.maximum(self.counts, 1)).astype(np.float32)
+        data -= self.mean
+        if gappy:
+            data *= self.known
+        self._data = self.filled = data
+        self._weights: Singles | Flags = self.known
+        self._floor: Singles | None = None
         self.fill_error = np.zeros(len(self.mean))
-        self._weights = self.known
-        self._limits: Singles | None = None
 
-    def sound(self, basis: _Basis, rank: int) -> bool:
-        """Whether there is no gap, and no value that could be a spike."""
-        if not self.complete:
-            return False
-        misses = np.abs(self.data - basis.fit(self.data, rank))
-        return bool((misses.max(axis=0) <= self._thresholds(misses)).all())
+    def suspect(self, basis: _Basis, rank: int) -> Flags:
+        """The sites with a gap, or with a value that could be a spike."""
+        suspect = (self.counts > 0) & (self.counts < len(self._data))
+        if rank and not suspect.all():
+            sizes = np.abs(self._data)
+            misses = np.abs(self._data - basis.fit(self._data, min(rank, _SCREEN)))
+            usual = sizes.mean(axis=0)
+            suspect |= sizes.max(axis=0) > _SPIKE * usual
+            suspect |= misses.max(axis=0) > np.maximum(_SPIKE * misses.mean(axis=0), usual)
+        return suspect
 
-    def refill(self, fit: Singles | float) -> None:
+    def passes(self, top: int) -> Iterator[int]:
+        """Ranks that grow slowly, so that spikes are found before the fit can bend to them.
+
+        A pass leaves as much of the error in the gaps as their share, so many gaps need repeats.
+        """
+        yield from (0, 0)
+        for rank in [*(2**power for power in range(1, max(top - 1, 0).bit_length())), top, top]:
+            lost = np.quantile(1 - self.counts / len(self._data), 0.9)
+            yield from [rank] * int(np.ceil(np.log(0.1) / np.log(np.clip(lost, 0.01, 0.75))))
+
+    def refill(self, basis: _Basis, rank: int) -> None:
         """Weigh each value by RSSPIN's indicator of noise, and blend in the fit."""
-        residuals = self.data - fit
-        beta = self._thresholds(np.abs(residuals)) ** 2 / 2
-        squares = residuals**2
-        self._weights = noise_weights(squares, beta, beta / 8) * self.known
-        self.filled = self._weights * residuals + fit
+        fit = basis.fit(self.filled, rank)
+        residuals = self._data - fit
+        sizes = np.abs(residuals)
+        typical = np.einsum("ts,ts->s", self._weights, sizes) / np.maximum(self.counts, 1)
+        if self._floor is None:  # without one, the limits could shrink pass after pass
+            self._floor = typical + 1e-15
+        # The first passes are strict, since later ones take back whatever the fit explains.
+        limits = np.maximum((_SPIKE if rank else 3.5) * typical, self._floor)
+        sizes /= limits + 0.3 * np.abs(fit)
+        # What strikes many sites at once is weather, so such a step may stray farther.
+        activity = np.minimum(sizes, 2).mean(axis=1, keepdims=True)
+        sizes /= np.maximum(activity / (activity.mean() + 1e-15), 1) ** 2
+        self._weights = noise_weights(np.square(sizes, out=sizes), beta=0.5, gamma=1 / 16)
+        self._weights *= self.known
         self.counts = self._weights.sum(axis=0)
-        self.fill_error = np.einsum("ts,ts->s", self._weights, squares) / np.maximum(self.counts, 1)
+        residuals *= self._weights
+        # The fit was made to the known values, and so misses a gap by more than it misses them.
+        counts = np.maximum(self.counts, 1)
+        leeway = np.maximum(1 - rank / counts, 0.2)
+        self.fill_error = np.einsum("ts,ts->s", residuals, residuals) / (counts * leeway**3)
+        self.filled = np.add(fit, residuals, out=fit)
         shift = self.filled.mean(axis=0)
         self.mean += shift
-        self.data -= shift
+        self._data -= shift
         self.filled -= shift
 
-    def _thresholds(self, misses: Singles) -> Singles:
-        counts = np.maximum(self.counts, 1)
-        if self.complete and self.filled is self.data:
-            typical = misses.sum(axis=0) / counts
-        else:
-            typical = np.einsum("ts,ts->s", self._weights, misses) / counts
-        floor = _FLOOR * np.abs(self.filled).mean(axis=0)
-        return np.asarray(np.maximum(_SPIKE * typical, floor) + 1e-15, np.float32)
+
+def _blank_absurd_values(data: Singles, span: float | None) -> float:
+    """Set to NaN what lies so far out that it would spoil a mean. Returns the span it went by."""
+    ranges = np.fmax.reduce(data) - np.fmin.reduce(data)
+    if span is None:
+        moving = ranges[np.isfinite(ranges) & (ranges > 0)]
+        span = float(np.median(moving)) if len(moving) else np.inf
+    if len(wide := np.flatnonzero(ranges > 4 * span)):
+        series = data[:, wide]
+        departures = np.abs(series - np.nanmedian(series, axis=0))
+        series[departures > np.maximum(20 * np.nanmedian(departures, axis=0), 4 * span)] = np.nan
+        data[:, wide] = series
+    return span
 
 
 def clean(history: History, areas: Floats, progress: Progress) -> LowRank:
@@ -118,52 +152,65 @@ def clean(history: History, areas: Floats, progress: Progress) -> LowRank:
     Costs O(time * site * rank) for a sound history, and some ten times that for a damaged one.
     """
     steps, count = history.shape
-    rank = min(steps - 1, count, int(np.clip(_FACTOR / count, 64, 200)))
-    sample = thinned(np.flatnonzero(areas), max(_SAMPLE // steps, 1000))
-    basis, ranks = _learn(_Columns(history, sample), areas[sample].astype(np.float32), rank)
-    mean, residual = np.empty(count, np.float32), np.empty(count)
-    loadings = np.empty((count, basis.vectors.shape[1]), np.float32)
-    for block in blocks(count, steps):
-        progress(block.start / count, "Cleaning the history")
-        columns = _Columns(history, block)
-        if ranks and not columns.sound(basis, min(ranks[-1], 16)):
-            for fill_rank in ranks:
-                columns.refill(basis.fit(columns.filled, fill_rank) if fill_rank else 0.0)
-        filled = columns.filled
-        loadings[block] = filled.T @ basis.vectors
-        left = np.einsum("ts,ts->s", filled, filled) - np.vecdot(loadings[block], loadings[block])
+    sites = np.flatnonzero(areas)
+    sample = _Columns(history, thinned(sites, max(_SAMPLE // steps, 1000)))
+    rank = min(steps - 1, len(sample.mean), int(np.clip(_FACTOR / count, 64, 200)))
+    top = min(rank - 1, int(_FILL * min(steps, len(sample.mean)) * sample.known.mean()))
+    whole = len(sample.mean) == len(sites)
+    basis = _learn(sample, areas[sample.sites].astype(np.float32), rank, top, whole)
+
+    mean, residual = np.full(count, np.nan, np.float32), np.zeros(count)
+    loadings = np.zeros((count, rank), np.float32)
+    for columns in [sample] if whole else _cleaned(history, sample.span, basis, top, progress):
+        filled, found = columns.filled, columns.filled.T @ basis.vectors
+        left = np.maximum(np.einsum("ts,ts->s", filled, filled) - np.vecdot(found, found), 0)
         # Filled values lie on the fit, so they hide their share of the residual.
-        residual[block] = np.maximum(left, 0) + (steps - columns.counts) * columns.fill_error
-        mean[block] = np.where(columns.known.any(axis=0), columns.mean, np.nan)
+        hidden = np.maximum(steps - columns.counts, 0) * columns.fill_error
+        loadings[columns.sites], residual[columns.sites] = found, (left + hidden) / steps
+        mean[columns.sites] = np.where(columns.known.any(axis=0), columns.mean, np.nan)
+
     energies, turn = np.linalg.eigh(weighted_gram(loadings, areas))
     strong = np.flatnonzero(energies > 1e-10 * energies[-1])[::-1]
     if not len(strong):
         raise ValueError("the history never changes, so there is nothing to learn from it")
     sizes, turn = np.sqrt(energies[strong]), turn[:, strong]
     patterns = loadings @ (turn / sizes).astype(np.float32)
-    return LowRank(mean, patterns, basis.vectors @ turn * sizes, residual / steps)
+    return LowRank(mean, patterns, basis.vectors @ turn * sizes, residual)
 
 
-def _learn(sample: _Columns, weights: Singles, rank: int) -> tuple[_Basis, list[int]]:
-    """The patterns in time, and the ranks of the passes that clean a site against them."""
-    steps, count = sample.data.shape
-    rank = min(rank, count)
-    top = min(rank - 1, int(_FILL * min(steps, count) * sample.known.mean()))
-    ranks = [0, 0, *_growing(top)] if steps >= 8 else []
-    basis = _Basis(np.empty((steps, 0), np.float32), np.empty(0))
-    for fill_rank in ranks:
-        if fill_rank:
-            basis = basis.refined(sample.filled, weights, min(fill_rank + 8, rank))
-        sample.refill(basis.fit(sample.filled, fill_rank) if fill_rank else 0.0)
+def _learn(sample: _Columns, weights: Singles, rank: int, top: int, whole: bool) -> _Basis:
+    """The patterns in time. The sample is cleaned too, unless its few suspects can be left out."""
+    basis = _Basis(np.empty((len(sample.filled), 0), np.float32), np.empty(0))
+    basis = basis.refined(sample.filled, weights, min(_SCREEN + 8, rank))
+    suspect = sample.suspect(basis, top)
+    if suspect.mean() > (0 if whole else 0.02):
+        for fill_rank in sample.passes(top):
+            if fill_rank:
+                basis = basis.refined(sample.filled, weights, min(fill_rank + 8, rank))
+            sample.refill(basis, fill_rank)
+    else:
+        weights = weights * ~suspect
     for _ in range(2):
         basis = basis.refined(sample.filled, weights, rank)
-    return basis, ranks
+    return basis
 
 
-def _growing(top: int) -> Iterator[int]:
-    """Ranks that grow slowly, so that spikes are found before the fit can bend to them."""
-    rank = 2
-    while rank < top:
-        yield from [rank] * _PASSES
-        rank *= 2
-    yield from [top] * (_PASSES + 1)
+def _cleaned(
+    history: History, span: float, basis: _Basis, top: int, progress: Progress
+) -> Iterator[_Columns]:
+    """Every site as it stands, and then the suspect ones again, cleaned."""
+    steps, count = history.shape
+    suspect = np.zeros(count, bool)
+    for block in blocks(count, steps):
+        progress(0.3 * block.start / count, "Reading the history")
+        columns = _Columns(history, block, span)
+        suspect[block] = columns.suspect(basis, top)
+        if not suspect[block].all():
+            yield columns
+    sites = np.flatnonzero(suspect)
+    for block in blocks(len(sites), steps):
+        progress(0.3 + 0.7 * block.start / len(sites), "Filling gaps and removing spikes")
+        columns = _Columns(history, sites[block], span)
+        for rank in columns.passes(top):
+            columns.refill(basis, rank)
+        yield columns

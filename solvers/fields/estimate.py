@@ -23,7 +23,6 @@ class Estimate:
 
     def __init__(self, posterior: Posterior, readings: Floats, phases: Floats, reused: bool):
         """`phases` are the amplitudes of the cycle's modes, (time, 0) when there are no dates."""
-        self._posterior, self._phases, self._reused = posterior, phases, reused
         self._shape = readings.shape[:-1]
         series, sensors = np.atleast_2d(readings), posterior.sensors
         baseline = sensors.mean + phases @ sensors.loadings[:, : phases.shape[1]].T
@@ -34,7 +33,10 @@ class Estimate:
             stuck = stuck_readings(series, baseline + screening.expected, screening.std)
         if stuck.any():
             screening = Screening(posterior, surprises, usable & ~stuck)
-        self._used, self._pulls = screening.used, screening.pulls
+        if extra := screening.unstated_noise():
+            screening = Screening(posterior.noisier(extra), surprises, usable & ~stuck)
+        self._screening, self._phases = screening, phases
+        self._reused = reused and not extra and not phases.size
         self.outliers = (~np.isnan(series) & ~stuck & ~screening.used).reshape(readings.shape)
         self.stuck = stuck.reshape(readings.shape)
         self.expected = (baseline + screening.expected).reshape(readings.shape)
@@ -42,21 +44,23 @@ class Estimate:
 
     @cached_property
     def values(self) -> Singles:
-        posterior = self._posterior
-        if self._reused and not self._phases.size:
+        posterior, pulls = self._screening.posterior, self._screening.pulls
+        if self._reused:
             # This puts its prediction in place of each unused reading, so one gain serves always.
-            field = (self._pulls @ posterior.covariance).astype(np.float32) @ posterior.gain
+            field = (pulls @ posterior.covariance).astype(np.float32) @ posterior.gain
         else:
-            field = posterior.field(self._pulls, self._phases)
+            field = posterior.field(pulls, self._phases)
         field += posterior.model.mean
         return field.reshape(*self._shape, field.shape[1])
 
     @cached_property
     def std(self) -> Singles:
-        """The standard deviation of each value's error."""
-        mean = self._posterior.model.mean
-        std = np.empty((len(self._used), len(mean)), np.float32)
-        for steps in alike(self._used):
-            std[steps] = np.sqrt(self._posterior.variance(self._used[steps[0]]))
+        """The standard deviation of each value's error, wider when the readings fit badly."""
+        posterior, used = self._screening.posterior, self._screening.used
+        mean = posterior.model.mean
+        std = np.empty((len(used), len(mean)), np.float32)
+        for steps in alike(used):
+            std[steps] = np.sqrt(posterior.variance(used[steps[0]]))
+        std *= np.sqrt(self._screening.unrest())[:, None]
         std[:, np.isnan(mean)] = np.nan
         return std.reshape(*self._shape, len(mean))

@@ -9,8 +9,6 @@ from fieldfix.solvers.fields.cycle import NO_CYCLE, possible_cycles
 from fieldfix.solvers.fields.model import DEFAULT_MEMORY, FieldModel
 from fieldfix.solvers.fields.validation import Gaussian, Trial, regressors
 
-TRUSTED = 0.3
-
 
 class Lesson:
     """What a history teaches, with the cycle that does best on held-out time."""
@@ -40,7 +38,7 @@ class Lesson:
     def model(self) -> FieldModel:
         """The model as yet without sites, labels or calibration."""
         history, design = self.history, self._design(self.periods)
-        fit = Gaussian.fit(history.scores, design, TRUSTED)
+        fit = Gaussian.fit(history.scores, design)
         patterns, offset, cycle = history.patterns, fit.coefficients[0], fit.coefficients[1:]
         residual = history.residual + quadratic_forms(patterns, fit.doubtful).clip(0)
         # A short history cannot show that a site is steady, so each leans a little to the typical.
@@ -61,7 +59,7 @@ class Lesson:
         return regressors(len(self.history.scores), self._seconds, periods)
 
     def _trial(self, periods: Floats, count: int) -> Trial:
-        return Trial(self.history, self._design(periods), TRUSTED, self._allowed, count)
+        return Trial(self.history, self._design(periods), self._allowed, count)
 
     def _memory(self, anomalies: Floats) -> float:
         """Seconds in which anomalies fade by 1/e, from their change over one usual step."""

@@ -45,6 +45,7 @@ class FieldModel:
     periods: Floats = field(default_factory=NO_CYCLE.copy)  # of the cycle's harmonics, in seconds
     memory: float = DEFAULT_MEMORY  # seconds in which a departure from the baseline fades by 1/e
     noise: float = 0.0  # variance of a reading whose accuracy is not stated
+    overconfidence: float = 1.0  # variance of held-out readings about their prediction, as a ratio
     held_out: ErrorCurve | None = None  # starts at 0 sensors; None without history
     cycle_error: float | None = None  # held-out error of the cycle alone, if the dates show one
 

@@ -13,7 +13,8 @@ from fieldfix.solvers.fields.rsspin import rsspin
 
 Progress = Callable[[float, str], None]
 
-_EXCHANGE_WORK = 2e8  # multiplications to spend on exchanges from one start, beyond one sweep
+_EXCHANGE_WORK = 5e8  # multiplications to spend on exchanges from one start, beyond one sweep
+_MOST_SWEEPS = 8
 _RSSPIN_CANDIDATES = 600
 
 
@@ -57,7 +58,7 @@ class Search:
         sound = sound or [self._packed(count)]
         if ranking is not None:
             return sound[0]
-        if self._sweeps(count) == 1:  # too large to refine every start
+        if self._sweeps(count) < _MOST_SWEEPS:  # too large to refine every start
             sound = [min(sound, key=self._merit)]
         return min((self.exchanged(start, fixed) for start in sound), key=self._merit)
 
@@ -178,7 +179,7 @@ class Search:
 
     def _sweeps(self, count: int) -> int:
         work = max(count, 1) * sum(view.loadings.size for view in self.views)
-        return int(np.clip(_EXCHANGE_WORK / work, 1, 8))
+        return int(np.clip(_EXCHANGE_WORK / work, 1, _MOST_SWEEPS))
 
     def _beliefs(self, layout: Layout) -> list[Belief]:
         return [Belief.given(view, layout) for view in self.views]

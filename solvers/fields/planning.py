@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldfix.solvers.arrays import Flags, Floats, Indices
+from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.fields.blocks import blocks
 from fieldfix.solvers.fields.cleaning import History, clean
 from fieldfix.solvers.fields.constraints import Constraints, Layout, Rules
@@ -171,9 +171,13 @@ def _calibrated(model: FieldModel, search: Search, lesson: Lesson, layout: Layou
     longer = search.grown(layout, count + max(count // 2, 10), reserve=False)
     trial = lesson.trial(len(longer))
     errors = _held_out(model, trial, longer)
-    unforeseen = trial.unforeseen(lesson.history.patterns, count).astype(np.float32)
-    sites: Indices = np.array(layout, np.intp)
-    model = replace(model, sites=sites, unforeseen=unforeseen)
+    unforeseen, overconfidence = trial.calibration(count)
+    model = replace(
+        model,
+        sites=np.array(layout, np.intp),
+        unforeseen=unforeseen.astype(np.float32),
+        overconfidence=overconfidence,
+    )
     errors = np.maximum(errors + model.expected_error() ** 2 - errors[count], 0)
     return replace(model, held_out=ErrorCurve(np.arange(len(errors)), np.sqrt(errors)))
 

@@ -1,12 +1,13 @@
 """The field conditioned on a set of sensors: the linear algebra that no reading changes."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Singles
-from fieldfix.solvers.fields.blocks import blocks
+from fieldfix.solvers.fields.blocks import blocks, whitener
 from fieldfix.solvers.fields.sensors import Sensors
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Posterior:
         accuracy: Floats | None = None,
     ) -> None:
         self.model, self.sensors = model, sensors
+        self._circumstances = dated, ages, accuracy
         count = len(sensors.mean)
         self._known = model.cycle_modes if dated else 0
         loadings = sensors.loadings.copy()
@@ -51,6 +53,11 @@ class Posterior:
         noise += sensors.blur + 1e-9 * (signal.diagonal() + model.spread**2)
         self.covariance = signal * np.exp(-np.abs(lags[:, None] - lags)) + np.diag(noise)
         self.unforeseen = sensors.stencil.blend(model.unforeseen)
+
+    def noisier(self, extra: float) -> "Posterior":
+        """The same, with this much more variance in every reading."""
+        sensors = replace(self.sensors, blur=self.sensors.blur + extra)
+        return Posterior(self.model, sensors, *self._circumstances)
 
     @cached_property
     def precision(self) -> Floats:
@@ -77,16 +84,16 @@ class Posterior:
         variance[self._touched] -= self.model.unforeseen[self._touched] * self._seen(used)
         if not used.all():
             lost = self.precision[:, ~used]
-            variance += self._explained(lost @ _whitener(lost[~used]).T)
+            variance += self._explained(lost @ whitener(lost[~used]).T)
         return np.maximum(variance, 0)
 
     def mean_square_errors(self) -> Floats:
         """(m + 1,) error over the whole field with the first 0, 1, ... m of the sensors."""
         model, known, touched = self.model, self._known, self._touched
-        whitener = _whitener(self.covariance)
-        shared = whitener @ self._with_modes
+        white = whitener(self.covariance)
+        shared = white @ self._with_modes
         smooth = shared @ model.modes[touched].T
-        exact = smooth + whitener @ self._with_residuals
+        exact = smooth + white @ self._with_residuals
         drops = np.vecdot(shared @ model.gram, shared)
         drops += (exact**2 - smooth**2) @ model.areas[touched]
         seen = np.minimum(np.cumsum(self._shares**2, axis=0), 1)
@@ -98,7 +105,7 @@ class Posterior:
     def _least_variance(self) -> Floats:
         modes = self.model.modes[:, self._known :]
         prior = np.einsum("sk,sk->s", modes, modes, dtype=float) + self.model.residual
-        return np.asarray(prior - self._explained(_whitener(self.covariance).T))
+        return np.asarray(prior - self._explained(whitener(self.covariance).T))
 
     def _explained(self, mixtures: Floats) -> Floats:
         """(site,) variance explained by uncorrelated unit mixtures (m, k) of the readings."""
@@ -114,7 +121,3 @@ class Posterior:
     def _seen(self, used: Flags) -> Floats:
         """How fully each touched site is measured outright, from 0 to 1."""
         return np.asarray(np.minimum((self._shares[used] ** 2).sum(axis=0), 1))
-
-
-def _whitener(covariance: Floats) -> Floats:
-    return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance)), float)

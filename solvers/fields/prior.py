@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fieldfix.solvers.arrays import Floats, Indices, Singles
-from fieldfix.solvers.fields.blocks import blocks, thinned
+from fieldfix.solvers.fields.blocks import blocks, thinned, whitener
 from fieldfix.solvers.fields.constraints import Constraints, Rules
 from fieldfix.solvers.fields.grid import as_coords, as_positions, distances, in_metres
 from fieldfix.solvers.fields.model import FieldModel
@@ -72,10 +72,10 @@ def smooth_modes(points: Floats, length: float, count: int) -> Singles:
     """(site, count) modes of a unit Matern process, as seen through evenly spread knots."""
     knots = _knots(points, count)[0]
     among = _matern(distances(knots, knots) / length) + 1e-6 * np.eye(len(knots))
-    whitener = np.linalg.inv(np.linalg.cholesky(among))
+    white = whitener(among)
     modes = np.empty((len(points), len(knots)), np.float32)
     for block in blocks(*modes.shape):
-        modes[block] = _matern(distances(points[block], knots) / length) @ whitener.T
+        modes[block] = _matern(distances(points[block], knots) / length) @ white.T
     return modes
 
 
@@ -137,6 +137,8 @@ def _fitted(apart: Floats, values: Floats) -> tuple[float, float, float, float]:
         if len(kept) < 8 or not wild.any():
             break
         trusted = trusted[~wild]
+    # Few readings leave the variance itself in doubt: widen it much as Student's t would.
+    variance *= (1 + 2 / max(len(kept) - 1, 1)) ** 2
     return level, variance, length, noise * variance
 
 

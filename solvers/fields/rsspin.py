@@ -39,9 +39,14 @@ class RsspinFit:
         return np.asarray(self.reconstruction @ (self.selection @ self.filled @ inverse))
 
 
-def noise_weights(squares: Singles, beta: ArrayLike, gamma: ArrayLike) -> Singles:
+def noise_weights(squares: Singles, beta: float, gamma: float) -> Singles:
     """Equation 29, from squared residuals: near 1 for small noise and 0 for an outlier."""
-    return np.asarray(0.5 - 0.5 * np.tanh((squares / 2 - beta) / np.multiply(2, gamma)), np.float32)
+    weights = np.float32(2 * beta) - squares
+    weights /= 4 * gamma
+    np.tanh(weights, out=weights)  # the logistic function, in a form that cannot overflow
+    weights += 1
+    weights /= 2
+    return weights
 
 
 def rsspin(
@@ -165,7 +170,7 @@ def _reweigh(
         fit, seen = factors[0][block] @ factors[1], np.asarray(known)[block]
         residuals = (data[block] - fit) * seen
         squares = residuals**2
-        weights = noise_weights(squares, np.float32(beta), np.float32(gamma)) * seen
+        weights = noise_weights(squares, beta, gamma) * seen
         np.add(fit, weights * residuals, out=filled[block])
         # At the best W, an entry's share of F + H is a soft minimum of residual^2 / 2 and beta.
         softness = gamma * np.log(np.maximum(weights, 1 - weights))

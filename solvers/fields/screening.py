@@ -8,28 +8,67 @@ from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.fields.posterior import Posterior
 
 WILD = 4.5  # standard deviations from its prediction that make a reading an outlier
+_PRIOR_READINGS = 6  # the model's own error bars count as much as this many readings
 
 
 class Screening:
     """Leave-one-out predictions of (time, m) surprises, which are readings less the baseline.
 
     The wildest reading of each step is set aside and the rest are judged again, until none is wild.
+    When the rest fit badly too, the field is unusual, and it takes more to be an outlier.
     """
 
     def __init__(self, posterior: Posterior, surprises: Floats, usable: Flags) -> None:
-        self._posterior, self._surprises = posterior, surprises
+        self.posterior, self._surprises = posterior, surprises
         self.used = usable.copy()
         self.pulls = np.zeros(surprises.shape)  # precision . surprises, over the readings used
         self.expected = np.empty(surprises.shape)
         self.std = np.empty(surprises.shape)
+        self._misses = np.empty(surprises.shape)  # in standard deviations; 0 where not used
+        self._wildness = np.empty(surprises.shape)  # the same, where 1 makes an outlier
+        self._natural = np.sqrt(posterior.covariance.diagonal() + posterior.unforeseen)
         steps = np.arange(len(surprises))
-        while len(steps) and surprises.size:
-            for group in alike(self.used[steps]):
-                self._predict(steps[group])
-            steps = self._drop_wildest(steps)
+        self._judge(steps)
+        while len(steps := steps[self._wildness[steps].max(axis=1, initial=0) > 1]):
+            # The likeliest culprit is the one whose removal best mends the fit.
+            culprits = np.abs(self.pulls[steps] * self._misses[steps] * self.std[steps]).argmax(1)
+            wildness = self._wildness[steps].max(axis=1)
+            self.used[steps, culprits] = False
+            self._judge(steps)
+            excused = wildness**2 <= self.unrest(steps, cap=3)
+            self.used[steps[excused], culprits[excused]] = True
+            self._judge(steps[excused])
+            steps = steps[~excused]
+
+    def unrest(self, steps: Indices | slice = slice(None), cap: float = np.inf) -> Floats:
+        """How many times its usual variance each step shows, and at least 1."""
+        squares = (np.minimum(self._misses[steps], cap) ** 2).sum(axis=1)
+        count = self.used[steps].sum(axis=1)
+        return np.asarray(np.maximum((_PRIOR_READINGS + squares) / (_PRIOR_READINGS + count), 1))
+
+    def unstated_noise(self) -> float:
+        """The variance to add to every reading, if the sensors are plainly noisier than modelled.
+
+        A buoy is noisier than the smooth analysis that a model may have been learned from.
+        """
+        if not self.used.any() or self.unrest().mean() < 3:
+            return 0.0
+        covariance = self.posterior.covariance
+        strengths, axes = np.linalg.eigh(covariance)
+        squares = np.mean((self.pulls @ covariance @ axes) ** 2, axis=0)
+        extras = np.r_[0, np.geomspace(1e-4, 1, 17) * covariance.diagonal().mean()]
+        totals = np.abs(strengths) + extras[:, None]
+        misfits = (squares / totals).mean(axis=1)
+        scales = np.maximum(misfits, 1)
+        costs = len(squares) * (misfits / scales + np.log(scales)) + np.log(totals).sum(axis=1)
+        return float(extras[(costs + 4 * (extras > 0)).argmin()])
+
+    def _judge(self, steps: Indices) -> None:
+        for group in alike(self.used[steps]):
+            self._predict(steps[group])
 
     def _predict(self, steps: Indices) -> None:
-        posterior, used = self._posterior, self.used[steps[0]]
+        posterior, used = self.posterior, self.used[steps[0]]
         covariance = posterior.covariance
         surprises = np.where(used, self._surprises[steps], 0)
         if used.all():
@@ -45,17 +84,13 @@ class Screening:
             variance[~used] -= np.vecdot(links @ precision, links)
             variance[used] = 1 / precision.diagonal()
             expected = pulls @ covariance - pulls * variance
-        self.pulls[steps], self.expected[steps] = pulls, expected
-        self.std[steps] = np.sqrt(np.abs(variance) + posterior.unforeseen)
-
-    def _drop_wildest(self, steps: Indices) -> Indices:
-        """Set aside one reading in each step that has a wild one, and return those steps."""
-        used, misses = self.used[steps], self._surprises[steps] - self.expected[steps]
-        wild = np.where(used, np.abs(misses) / self.std[steps], 0).max(axis=1) > WILD
-        steps, misses = steps[wild], np.where(used, misses, 0)[wild]
-        # The likeliest culprit is the one whose removal best mends the fit.
-        self.used[steps, (misses * self.pulls[steps]).argmax(axis=1)] = False
-        return steps
+        stated = (np.abs(variance) + posterior.unforeseen) * posterior.model.overconfidence
+        std = np.sqrt(np.minimum(stated, self._natural**2))
+        self.pulls[steps], self.expected[steps], self.std[steps] = pulls, expected, std
+        misses = np.abs(surprises - expected) * used
+        self._misses[steps] = misses / std
+        # Local events have heavy tails, so a miss of a size natural to the place needs more proof.
+        self._wildness[steps] = misses / (WILD * np.minimum(self._natural, 1.8 * std))
 
 
 def alike(patterns: Flags) -> Iterator[Indices]:

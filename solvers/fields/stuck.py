@@ -59,6 +59,7 @@ def blank_stuck_runs(history: Singles) -> None:
     lowest, highest = np.fmin.reduce(series, axis=1), np.fmax.reduce(series, axis=1)
     resting = (values == lowest[site]) | (values == highest[site])
     resting &= ~jumped & ~np.roll(jumped, -1)
+    resting |= runs[site] < _SHORTEST_RUN  # a site that hardly ever changes
     frozen = (lengths >= _SHORTEST_RUN) & (habit ** (lengths - 1) < 1e-6) & ~resting
     series.ravel()[np.repeat(frozen, lengths)] = np.nan
     history[:, suspects] = series.T

@@ -6,11 +6,12 @@ import numpy as np
 
 from fieldfix.solvers.arrays import Floats, Indices, Singles
 from fieldfix.solvers.fields.belief import Belief, View
-from fieldfix.solvers.fields.blocks import quadratic_forms, thinned
+from fieldfix.solvers.fields.blocks import quadratic_forms, thinned, whitener
 from fieldfix.solvers.fields.cleaning import LowRank
 from fieldfix.solvers.fields.cycle import harmonics
 
-_FOLDS = 5
+_TRUSTED = 0.3  # modes for each time step: the last of them keeps half its variance
+_FOLDS = 3
 _CANDIDATES = 600
 
 
@@ -26,15 +27,25 @@ class Gaussian:
     doubtful: Floats  # (rank, rank)
 
     @classmethod
-    def fit(cls, scores: Floats, regressors: Floats, trusted: float) -> "Gaussian":
-        """The mode at the share `trusted` of the rank keeps half its variance; weaker ones less."""
-        coefficients = np.linalg.lstsq(regressors, scores, rcond=1e-3)[0]
+    def fit(cls, scores: Floats, regressors: Floats) -> "Gaussian":
+        """Least squares and a covariance, in which late steps and ordinary ones count for more."""
+        recency = np.exp(np.linspace(-0.25, 0.25, len(scores)))[:, None]
+        weighed = regressors * recency
+        inverse = np.linalg.pinv(weighed.T @ regressors, rtol=1e-6, hermitian=True)
+        coefficients = inverse @ (weighed.T @ scores)
         anomalies = scores - regressors @ coefficients
         freedom = max(len(scores) - regressors.shape[1], 1)
-        variances, axes = np.linalg.eigh(anomalies.T @ anomalies / freedom)
+
+        # As under Student's t, a storm counts for less the farther out it lies in the first modes.
+        leading = anomalies[:, : max(freedom // 8, 2)] ** 2
+        extremity = (leading / (leading.mean(axis=0) + 1e-300)).mean(axis=1, keepdims=True)
+        scaled = anomalies * np.sqrt(recency / (0.3 + 0.7 * extremity))
+        variances, axes = np.linalg.eigh(scaled.T @ scaled)
+        variances *= np.vdot(anomalies, anomalies) / freedom / (variances.sum() + 1e-300)
+
         rank = min(len(variances), freedom)
         variances, axes = np.maximum(variances[::-1][:rank], 0), axes[:, ::-1][:, :rank]
-        place = trusted * freedom
+        place = _TRUSTED * freedom
         level = variances[int(place)] if place < rank else variances[-1] * (rank / place) ** 2
         kept = variances**2 / (variances + level + 1e-300)
         return cls(coefficients, axes * np.sqrt(kept), (axes * (variances - kept)) @ axes.T)
@@ -51,38 +62,34 @@ class Trial:
     All is reckoned among the patterns and a sample of sites, so a large field costs no more.
     """
 
-    def __init__(
-        self, history: LowRank, design: Floats, trusted: float, allowed: Indices, count: int
-    ) -> None:
+    def __init__(self, history: LowRank, design: Floats, allowed: Indices, count: int) -> None:
+        self._history = history
         pool = thinned(allowed, max(_CANDIDATES, 2 * count))
-        steps = np.arange(len(history.scores))
-        self.design, self.trusted = design, trusted
         self._folds = [
-            _Fold(history, design, trusted, held, pool, min(count, len(pool)))
-            for held in np.array_split(steps, min(_FOLDS, len(steps)))
+            _Fold(history, design, held, pool, min(count, len(pool)))
+            for held in np.array_split(np.arange(len(design)), _FOLDS)
         ]
         # Mean square errors with 0, 1, ... count sensors: as met, and beyond what was predicted.
         self.errors = np.mean([fold.errors for fold in self._folds], axis=0)
         self.optimism = self.errors - np.mean([fold.predicted for fold in self._folds], axis=0)
 
-    def unforeseen(self, patterns: Singles, count: int) -> Floats:
-        """(site,) error variance with `count` sensors, beyond what was predicted."""
+    def calibration(self, count: int) -> tuple[Floats, float]:
+        """A model's `unforeseen` and `overconfidence`, for `count` sensors."""
         excess = np.mean([fold.excess(count) for fold in self._folds], axis=0)
-        return np.maximum(quadratic_forms(patterns, excess), 0)
+        unforeseen = np.maximum(quadratic_forms(self._history.patterns, excess), 0)
+        # A few blocks say little of one site, so each leans to the typical.
+        present = np.isfinite(self._history.mean)
+        unforeseen += (present * np.median(unforeseen[present]) - unforeseen) / 3
+        ratio = np.mean([fold.overconfidence(count, unforeseen) for fold in self._folds])
+        return unforeseen, max(float(ratio), 1.0)
 
 
 class _Fold:
     def __init__(
-        self,
-        history: LowRank,
-        design: Floats,
-        trusted: float,
-        held: Indices,
-        pool: Indices,
-        count: int,
+        self, history: LowRank, design: Floats, held: Indices, pool: Indices, count: int
     ) -> None:
         scores = history.scores
-        fit = Gaussian.fit(np.delete(scores, held, 0), np.delete(design, held, 0), trusted)
+        fit = Gaussian.fit(np.delete(scores, held, 0), np.delete(design, held, 0))
         anomalies = scores[held] - design[held] @ fit.coefficients
         self._met = anomalies.T @ anomalies / len(held)
         self._assumed = fit.root @ fit.root.T + fit.doubtful
@@ -91,15 +98,16 @@ class _Fold:
         noise = residual + quadratic_forms(patterns, fit.doubtful).clip(0)
         loadings = patterns @ fit.root.astype(np.float32)
         view = View.of(loadings, noise, np.zeros(len(pool)), fit.root.T @ fit.root, 0)
-        sites = _greedy(view, count)
+        picks = _greedy(view, count)
+        self._sites = pool[picks]
 
         # Whitened in their order, the sensors each add one term to the estimate of the scores.
-        seen = loadings[sites].astype(float)
-        whitener = np.linalg.inv(np.linalg.cholesky(seen @ seen.T + np.diag(view.noise[sites])))
-        self._terms = whitener @ seen @ fit.root.T
-        measured = whitener @ patterns[sites]
+        seen = loadings[picks].astype(float)
+        self._whitener = white = whitener(seen @ seen.T + np.diag(view.noise[picks]))
+        self._terms = white @ seen @ fit.root.T
+        measured = white @ patterns[picks]
         self._with_scores = measured @ self._met
-        self._among = self._with_scores @ measured.T + (whitener * residual[sites]) @ whitener.T
+        self._among = self._with_scores @ measured.T + (white * residual[picks]) @ white.T
 
         overlaps = (self._terms @ self._terms.T) * self._among
         changes = 2 * np.tril(overlaps).sum(axis=1) - overlaps.diagonal()
@@ -114,6 +122,13 @@ class _Fold:
         cross = terms.T @ self._with_scores[:count]
         met = self._met - cross - cross.T + terms.T @ self._among[:count, :count] @ terms
         return np.asarray(met - self._assumed + terms.T @ terms)
+
+    def overconfidence(self, count: int, unforeseen: Floats) -> float:
+        """The variance of each reading about what the others predict: as met, over as stated."""
+        white, among = self._whitener[:count, :count], self._among[:count, :count]
+        variances = 1 / (white**2).sum(axis=0)
+        met = (white * (among @ white)).sum(axis=0) * variances**2
+        return float(np.mean(met / (variances + unforeseen[self._sites[:count]])))
 
 
 def _greedy(view: View, count: int) -> list[int]:

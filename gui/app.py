@@ -1,5 +1,6 @@
 """Starts the desktop app."""
 
+import gc
 import signal
 
 from PySide6.QtCore import QSettings
@@ -16,6 +17,7 @@ def application() -> QApplication:
     app = app if isinstance(app, QApplication) else QApplication(["fieldfix"])
     app.setDesktopFileName("fieldfix")
     app.setStyle("Fusion")  # the one style that follows the palette on every system
+    gc.freeze()  # or each full collection would pause to walk through all of Qt and NumPy
     return app
 
 

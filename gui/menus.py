@@ -101,19 +101,24 @@ class Menus:
             ("Zoom to &fit", "Ctrl+0", window.map.fit, self._is_open),
             ("Zoom &in", "Ctrl++", partial(canvas.zoom, 1.5), self._is_open),
             ("Zoom &out", "Ctrl+-", partial(canvas.zoom, 1 / 1.5), self._is_open),
-            ("Find a &node", "Ctrl+F", partial(window.bring_up, "Nodes"), self._is_open),
+            ("Find a &node", "Ctrl+F", partial(window.workspace.bring_up, "Nodes"), self._is_open),
             None,
         )
         menu.addMenu(window.map.layers_menu)
+        panels = menu.addMenu("&Panels")
         self._fill(
-            menu.addMenu("&Panels"),
+            panels,
             *[
-                (name, f"Ctrl+{key}", partial(window.bring_up, name), self._is_open)
-                for key, name in enumerate(window.docks, 1)
+                (name, f"Ctrl+{key}", partial(window.workspace.bring_up, name), self._is_open)
+                for key, name in enumerate(window.workspace.docks, 1)
             ],
             None,
-            ("&Reset the panels", "", window.arrange_docks, self._is_open),
+            ("&Reset the panels", "", window.workspace.arrange, self._is_open),
         )
+        movable = panels.addAction("&Movable panels")
+        movable.setCheckable(True)
+        movable.setChecked(window.workspace.movable)
+        movable.toggled.connect(window.workspace.set_movable)
         themes, group = menu.addMenu("&Theme"), QActionGroup(menu)
         for name in THEMES:
             action = group.addAction(themes.addAction(name, partial(window.set_theme, name)))

@@ -18,7 +18,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self.getPlotItem().layout.setContentsMargins(4, 6, 6, 2)
         for side in ("bottom", "left"):
             self.getAxis(side).enableAutoSIPrefix(False)
-            self.getAxis(side).setStyle(maxTickLevel=1, maxTextLevel=1)
+            self.getAxis(side).setStyle(maxTickLevel=1, maxTextLevel=1, tickLength=-4)
         self._ready = True
         self._restyle()
 
@@ -27,6 +27,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
             self._labels = x, y
             self.setLabel("bottom", x and as_markup(x))
             self.setLabel("left", y and as_markup(y))
+            self.getAxis("bottom").setHeight(2 * self.fontMetrics().height() + 4)
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange and self._ready:

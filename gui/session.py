@@ -5,7 +5,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from PySide6.QtCore import QObject, Qt, QTimer, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from fieldfix.gui.connection import Connection, News, Offline, Online, Replied
 from fieldfix.gui.subjects import Subject
@@ -46,6 +46,9 @@ class Session(QObject):
         self.tasks.failed.connect(self.failed)
         self._connection: Connection | None = None
         self._reset("")
+        # The short wait gathers updates that were sent together, and lets the last ones be drawn.
+        self._news_due = QTimer(self, singleShot=True, interval=3)
+        self._news_due.timeout.connect(self._take_news)
         self._watchdog = QTimer(self)
         self._watchdog.timeout.connect(self._check_silence)
         self._watchdog.start(1000)
@@ -92,7 +95,7 @@ class Session(QObject):
         self._connection = Connection(url) if url else None
         self._reset(url)
         if self._connection:
-            self._connection.arrived.connect(self._take_news, Qt.ConnectionType.QueuedConnection)
+            self._connection.arrived.connect(self._news_due.start)
             self._connection.start()
         for signal in (self.opened, self.selected, self.changed):
             signal.emit()

@@ -1,11 +1,13 @@
 """What the operator can select: a node, a link or a sensor."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from fieldfix.runtime.layout import Layout
 
 
-class Subject(NamedTuple):
+class Subject(Struct, frozen=True, order=True, gc=False):
     kind: Literal["node", "link", "sensor"]
     node: str
     other: str = ""  # a link's far end, or a sensor's quantity
@@ -13,6 +15,10 @@ class Subject(NamedTuple):
     @classmethod
     def link(cls, a: str, b: str) -> "Subject":
         return cls("link", a, b) if a < b else cls("link", b, a)
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return (self.node, self.other) if self.kind == "link" else (self.node,)
 
     @property
     def title(self) -> str:

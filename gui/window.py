@@ -4,9 +4,10 @@ from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSettings, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QTabWidget, QWidget
+from PySide6.QtWidgets import QMainWindow, QStackedWidget, QTabWidget, QWidget
 
 from fieldfix.gui import words
+from fieldfix.gui.docks import Workspace
 from fieldfix.gui.files import Files
 from fieldfix.gui.map.view import MapView
 from fieldfix.gui.menus import Menus
@@ -27,16 +28,8 @@ from fieldfix.gui.status import LinkBanner, StatusBar
 from fieldfix.gui.theme import apply_theme
 from fieldfix.gui.widgets import Banner, boxed, button, column
 
-Area = Qt.DockWidgetArea
-DOCKS = {
-    Area.RightDockWidgetArea: ("Nodes", "Links", "Sensors", "Plan", "Site"),
-    Area.BottomDockWidgetArea: ("Events", "Details", "Sources", "Rejected"),
-}
-
 
 class Window(QMainWindow):
-    """The site's map and docks live in a main window of their own, which the start screen hides."""
-
     def __init__(self, settings: QSettings) -> None:
         super().__init__()
         self._settings = settings
@@ -47,9 +40,9 @@ class Window(QMainWindow):
         self.recent = Recent(settings)
         self._build_workspace()
         self._build_frame()
+        self._restore()
         self.menus = Menus(self)
         self._connect()
-        self._restore()
         self._refresh()
 
     def _build_workspace(self) -> None:
@@ -68,10 +61,6 @@ class Window(QMainWindow):
         self.site.addTab(self.zones, "Zones")
         self.site.addTab(self.newcomers, "New nodes")
         self.site.addTab(self.picture, "Picture")
-        self.workspace = QMainWindow()
-        self.workspace.setCentralWidget(boxed(column(self.map, self.timeline, margin=0)))
-        self.workspace.setCorner(Qt.Corner.BottomRightCorner, Area.RightDockWidgetArea)
-        self.workspace.setTabPosition(Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
         panels: dict[str, QWidget] = {
             "Nodes": self.nodes,
             "Links": self.links,
@@ -83,10 +72,7 @@ class Window(QMainWindow):
             "Sources": self.sources,
             "Rejected": self.rejected,
         }
-        self.docks = {name: QDockWidget(name) for name in panels}
-        for name, panel in panels.items():
-            self.docks[name].setObjectName(name)
-            self.docks[name].setWidget(panel)
+        self.workspace = Workspace(boxed(column(self.map, self.timeline, margin=0)), panels)
 
     def _build_frame(self) -> None:
         self.start = StartScreen(self.files)
@@ -120,7 +106,9 @@ class Window(QMainWindow):
 
     def _restore(self) -> None:
         self.resize(1280, 720)
-        self.arrange_docks()
+        self.workspace.resize(self.size())
+        self.workspace.arrange()
+        self.workspace.set_movable(bool(self._settings.value("movable", False, bool)))
         for key, restore in [
             ("geometry", self.restoreGeometry),
             ("docks", self.workspace.restoreState),
@@ -133,29 +121,8 @@ class Window(QMainWindow):
             )
         self.start.show_recent(self.recent.targets)
 
-    def arrange_docks(self) -> None:
-        for area, names in DOCKS.items():
-            first, *others = docks = [self.docks[name] for name in names]
-            for dock in docks:
-                dock.setFloating(False)
-                self.workspace.addDockWidget(area, dock)
-                dock.show()
-            for dock in others:
-                self.workspace.tabifyDockWidget(first, dock)
-            first.raise_()
-        width, height = self.fontMetrics().horizontalAdvance("0"), self.fontMetrics().height()
-        self.workspace.resizeDocks([self.docks["Nodes"]], [56 * width], Qt.Orientation.Horizontal)
-        self.workspace.resizeDocks([self.docks["Events"]], [12 * height], Qt.Orientation.Vertical)
-
-    def bring_up(self, name: str) -> None:
-        dock = self.docks[name]
-        dock.show()
-        dock.raise_()
-        if panel := dock.widget():
-            panel.setFocus()
-
     def replan(self) -> None:
-        self.bring_up("Plan")
+        self.workspace.bring_up("Plan")
         self.planner.start()
 
     def save_map(self) -> None:
@@ -186,15 +153,15 @@ class Window(QMainWindow):
     def _show_selection(self) -> None:
         """Raise its details, and its own table if one of the three tables is in front."""
         if chosen := self.session.selection:
-            self.docks["Details"].raise_()
+            self.workspace.docks["Details"].raise_()
             tables = (self.nodes, self.links, self.sensors)
             if any(not table.visibleRegion().isEmpty() for table in tables):
-                self.docks[f"{chosen.kind.capitalize()}s"].raise_()
+                self.workspace.docks[f"{chosen.kind.capitalize()}s"].raise_()
         self.menus.refresh()
 
     def _show_alarms(self) -> None:
         self.events.levels.setCurrentText("Alarms")
-        self.bring_up("Events")
+        self.workspace.bring_up("Events")
         self.events.refresh()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -210,6 +177,7 @@ class Window(QMainWindow):
 
     def closeEvent(self, _: QCloseEvent) -> None:
         self._settings.setValue("geometry", self.saveGeometry())
+        self._settings.setValue("movable", self.workspace.movable)
         self._settings.setValue("docks", self.workspace.saveState())
         for name, switch in self.map.switches.items():
             self._settings.setValue(f"layers/{name}", switch.isChecked())

@@ -28,11 +28,13 @@ def amount(value: float | None, unit: str, digits: int = 4) -> str:
     return "" if value is None else f"{number(value, digits)} {unit_name(unit)}".strip()
 
 
-def length(metres: float | None) -> str:
+def length(metres: float | None, rough: bool = False) -> str:
     if metres is None:
         return ""
     if abs(metres) >= 10_000:
         return f"{number(metres / 1000)} km"
+    if rough:
+        return f"{number(metres, 2)} m"
     return f"{metres:,.{2 if abs(metres) < 100 else 1}f} m"
 
 

@@ -5,7 +5,8 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QWidget
 
-from fieldfix.gui.map.paint import MARKER, Marker, View, draw_label, draw_lines, marker_image, pen
+from fieldfix.gui.map.labels import label_image
+from fieldfix.gui.map.paint import MARKER, Marker, View, draw_lines, marker_image, pen
 from fieldfix.gui.map.scene import unit_lengths
 from fieldfix.gui.map.shading import OPACITY, Scale, palette, round_step
 from fieldfix.gui.theme import colors, tint
@@ -40,7 +41,8 @@ def draw_scale_bar(painter: QPainter, view: View, geographic: bool) -> None:
     bar = start + np.array([[[0, -5], [0, 0], [width, 0], [width, -5]]])
     draw_lines(painter, bar, pen(view.colors.paper, 0.8, 4))
     draw_lines(painter, bar, pen(view.colors.ink, 1, 1.5))
-    draw_label(painter, view, start + np.array([width / 2, -14]), text, view.colors.ink)
+    image, wide, high = label_image(text, view.colors.ink, view.colors.paper, view.ratio)
+    painter.drawImage(round(start[0] + (width - wide) / 2), round(start[1] - high - 6), image)
 
 
 def draw_notice(painter: QPainter, view: View, text: str, whole: bool) -> None:

@@ -1,28 +1,25 @@
 """Draws nodes and links, from above or from the side."""
 
-from collections import defaultdict
 from collections.abc import Container
 
 import numpy as np
 from PySide6.QtGui import QPainter
 
 from fieldfix.gui import words
+from fieldfix.gui.map.labels import Label, Labels, Rank
 from fieldfix.gui.map.paint import (
-    LABEL_WIDTH,
     Marker,
     View,
     draw_lines,
     draw_markers,
-    label_image,
     pen,
 )
-from fieldfix.gui.map.scene import FLAGS, SUSPECT, Scene, unit_lengths
+from fieldfix.gui.map.scene import CIRCLE, FLAGS, SQUARE, TRIANGLE, Scene, unit_lengths
 from fieldfix.gui.subjects import Subject
 from fieldfix.solvers.arrays import Floats
 
 CONFIDENCE = 2.448  # standard deviations: an ellipse that holds 95%
-CROWD = 500  # nodes in view; above it they are drawn smaller
-MAX_LABELS = 200
+CROWD = 400  # nodes in view; more are drawn small and unnamed, with only the largest ellipses
 MAX_TRAIL_POINTS = 12_000
 SMOOTH_PIXELS = 150_000  # of link in all; longer takes too long to draw with smoothing
 
@@ -32,6 +29,7 @@ class Network:
         self.shown = shown
         self.axes = axes
         self.scene = Scene()
+        self.labels = Labels()
         self.trails: Floats = np.empty((0, 0, 2))
         self.selection: Subject | None = None
         self.quantity = ""  # whose values stand beside the names
@@ -53,7 +51,7 @@ class Network:
         self._draw_selection(painter, view, pixels)
         self._draw_nodes(painter, view, pixels)
         if "Names" in self.shown:
-            self._draw_labels(painter, view, pixels)
+            self._name_nodes(view, pixels)
 
     def _draw_links(self, painter: QPainter, view: View, pixels: Floats) -> None:
         scene, colors = self.scene, view.colors
@@ -85,7 +83,7 @@ class Network:
         if self.scene.geographic:
             trails[:, 1:][np.abs(np.diff(trails[..., 0])) > 180] = np.nan
         width = 1.5 if trails.size < 1000 else 0
-        draw_lines(painter, view.pixels(trails), pen(view.colors.accent, 0.9, width))
+        draw_lines(painter, view.pixels(trails), pen(view.colors.ink, 0.7, width))
 
     def _draw_ellipses(self, painter: QPainter, view: View, pixels: Floats) -> None:
         xx, xy, yy = self.scene.covariance.T
@@ -102,56 +100,46 @@ class Network:
         b = xy / a
         c = np.sqrt((yy - b**2).clip(0))
         radius = np.abs(scale * np.c_[a, np.sqrt(yy.clip(0))]).max(axis=1, initial=0)
-        seen = (radius > 6) & view.shows(pixels)  # smaller ones hide behind their marker
-        turn = np.linspace(0, 2 * np.pi, 41 if seen.sum() < 100 else 17)
+        seen = np.flatnonzero((radius > 6) & view.shows(pixels))  # a marker hides smaller ones
+        seen = seen[np.argsort(radius[seen])[-CROWD:]]
+        turn = np.linspace(0, 2 * np.pi, 41 if len(seen) < 100 else 17)
         x = np.outer(a[seen], np.cos(turn))
         y = np.outer(b[seen], np.cos(turn)) + np.outer(c[seen], np.sin(turn))
         outlines = pixels[seen, None] + np.stack([x, y], axis=-1) * scale[seen, None]
         draw_lines(painter, outlines, pen(view.colors.ink, 0.75))
 
     def _draw_selection(self, painter: QPainter, view: View, pixels: Floats) -> None:
-        if not (chosen := self.selection):
-            return
-        names = chosen[1:] if chosen.kind == "link" else [chosen.node]
-        rows = [self.scene.index[name] for name in names if name in self.scene.index]
+        rows = self._chosen_rows()
         if len(rows) == 2:
             draw_lines(painter, pixels[None, rows], pen(view.colors.paper, 0.8, 5))
             draw_lines(painter, pixels[None, rows], pen(view.colors.accent, 1, 2.5))
         draw_markers(painter, view, pixels[rows], Marker("ring", view.colors.accent, hollow=True))
 
     def _draw_nodes(self, painter: QPainter, view: View, pixels: Floats) -> None:
-        colors, crowded = view.colors, view.shows(pixels).sum() > CROWD
-        alike = defaultdict(list)
-        for row, look in enumerate(self.scene.looks):
-            alike[look].append(row)
-        for (shape, opacity), rows in alike.items():
-            sized = "dot" if crowded and shape == "circle" else shape
-            marker = Marker(sized, colors.ink, hollow=opacity < 1, opacity=opacity)
-            draw_markers(painter, view, pixels[rows], marker)
-        for flags, color in [(("excluded",), colors.muted), (SUSPECT, colors.alarm)]:
-            marker = Marker("diamond", color, hollow=True)
-            draw_markers(painter, view, pixels[self.scene.with_sensor(flags)], marker)
+        scene, colors = self.scene, view.colors
+        small = "dot" if view.shows(pixels).sum() > CROWD else "circle"
+        for code, shape in [(CIRCLE, small), (SQUARE, "square"), (TRIANGLE, "triangle")]:
+            for opacity in np.unique(scene.opacity[scene.shapes == code]).tolist():
+                alike = (scene.shapes == code) & (scene.opacity == opacity)
+                marker = Marker(shape, colors.ink, hollow=opacity < 1, opacity=opacity)
+                draw_markers(painter, view, pixels[alike], marker)
+        for row, flag in scene.flagged_sensors:
+            color = colors.muted if flag == "excluded" else colors.alarm
+            draw_markers(painter, view, pixels[[row]], Marker("diamond", color, hollow=True))
 
-    def _draw_labels(self, painter: QPainter, view: View, pixels: Floats) -> None:
-        """As many as fit without overlapping: the selected node's first, then the anchors'."""
-        scene, rows = self.scene, np.flatnonzero(view.shows(pixels)).tolist()
-        crowded = len(rows) > CROWD
-        first = self.selection[1:] if self.selection else ()
-        leading = [r for r in rows if scene.names[r] in first]
-        leading += [r for r in rows if scene.looks[r][0] == "triangle"]
-        taken = np.zeros((int(view.rect.bottom()) // 4 + 9, int(view.rect.right()) // 4 + 9), bool)
-        for row in list(dict.fromkeys(leading if crowded else leading + rows))[:MAX_LABELS]:
-            color = view.colors.ink if scene.looks[row][1] == 1 else view.colors.muted
-            image = label_image(self._label(row), color, view.colors.paper, view.ratio, LABEL_WIDTH)
-            width, height = int(image.width() / view.ratio), int(image.height() / view.ratio)
-            x, y = int(pixels[row, 0]), int(pixels[row, 1])
-            top = max(y - height - 2, int(view.rect.top()))
-            for left in (x + 8, x - 8 - width):
-                cells = taken[top // 4 : (top + height) // 4, left // 4 : (left + width) // 4 + 1]
-                if view.rect.left() <= left <= view.rect.right() - width and not cells.any():
-                    cells[:] = True
-                    painter.drawImage(left, top, image)
-                    break
+    def _name_nodes(self, view: View, pixels: Floats) -> None:
+        scene, seen = self.scene, view.shows(pixels)
+        ranks = np.where(scene.shapes == TRIANGLE, Rank.ANCHOR, Rank.NODE)
+        ranks[self._chosen_rows()] = Rank.CHOSEN
+        rows = np.flatnonzero(seen & ((ranks != Rank.NODE) | (seen.sum() <= CROWD))).tolist()
+        self.labels.avoid(pixels)
+        for row, (x, y) in zip(rows, pixels[rows].tolist(), strict=True):
+            color = view.colors.ink if scene.opacity[row] == 1 else view.colors.muted
+            self.labels.add(Label(Rank(ranks[row]), x, y, self._label(row), color))
+
+    def _chosen_rows(self) -> list[int]:
+        names = self.selection.nodes if self.selection else ()
+        return [self.scene.index[name] for name in names if name in self.scene.index]
 
     def _label(self, row: int) -> str:
         name = self.scene.names[row]

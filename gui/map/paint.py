@@ -1,4 +1,4 @@
-"""Drawing many small things quickly: lines as one path, markers and labels as cached images."""
+"""Drawing many small things quickly: lines as one path, markers as cached images."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFontMetricsF, QImage, QPainter, QPen, QPolygonF, QTransform
-from PySide6.QtWidgets import QApplication
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QColor, QImage, QPainter, QPen, QPolygonF, QTransform
 
 from fieldfix.gui.theme import Colors, tint
 from fieldfix.solvers.arrays import Flags, Floats
 
 MARKER = 26  # the side of a marker's image, in pixels
-LABEL_WIDTH = 160
 
 # Outlines, in pixels from the centre with y down. Other shapes are circles.
 SHAPES = {
@@ -92,14 +90,6 @@ def draw_markers(painter: QPainter, view: View, pixels: Floats, marker: Marker) 
         painter.drawImage(x, y, image)
 
 
-def draw_label(painter: QPainter, view: View, pixel: Floats, text: str, color: str) -> None:
-    """Draw `text` centred on a pixel."""
-    image = label_image(text, color, view.colors.paper, view.ratio, view.rect.width())
-    size = image.deviceIndependentSize()
-    corner = np.round(pixel - (size.width() / 2, size.height() / 2))
-    painter.drawImage(QPointF(*corner), image)
-
-
 @lru_cache(maxsize=512)
 def marker_image(marker: Marker, paper: str, ratio: float) -> QImage:
     image = blank_image(MARKER, MARKER, ratio)
@@ -118,25 +108,6 @@ def marker_image(marker: Marker, paper: str, ratio: float) -> QImage:
                 painter.drawPolygon(polygon(np.array(SHAPES[marker.shape], float)))
             else:
                 painter.drawEllipse(QPointF(), RADII[marker.shape], RADII[marker.shape])
-    return image
-
-
-@lru_cache(maxsize=1024)
-def label_image(text: str, ink: str, paper: str, ratio: float, room: float = LABEL_WIDTH) -> QImage:
-    font = QApplication.font()
-    font.setPointSizeF(font.pointSizeF() * 0.88)
-    metrics = QFontMetricsF(font)
-    text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, room)
-    box = QRectF(0, 0, round(metrics.horizontalAdvance(text)) + 6, round(metrics.height()))
-    image = blank_image(box.width(), box.height(), ratio)
-    with QPainter(image) as painter:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(tint(paper, 0.72))
-        painter.drawRoundedRect(box, 3, 3)
-        painter.setFont(font)
-        painter.setPen(QColor(ink))
-        painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
     return image
 
 

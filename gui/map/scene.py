@@ -1,5 +1,7 @@
 """A snapshot's placed nodes and their links, as arrays."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fieldfix.gui.subjects import Subject
@@ -8,8 +10,8 @@ from fieldfix.runtime.updates import NodeState, Snapshot
 from fieldfix.solvers.arrays import Floats
 
 FLAGS = {"good": 0, "outlier": 1, "excluded": 2}
-SUSPECT = ("wild", "stuck")
-SHAPES = {"anchor": "triangle", "stated": "square"}
+CIRCLE, TRIANGLE, SQUARE = range(3)
+SHAPES = {"anchor": TRIANGLE, "stated": SQUARE}
 OPACITY = {"fixed": 1.0, "coasting": 0.55, "lost": 0.3}
 SILENT_SECONDS = 60.0
 PICK_PIXELS = 10
@@ -26,7 +28,8 @@ class Scene:
         self.points = _table([(*(node.position or ()), np.nan)[:3] for node in placed], 3)
         self.covariance = _table([node.covariance or (0, 0, 0) for node in placed], 3)
         self.height_std = np.array([node.height_std or 0.0 for node in placed])
-        self.looks = [(SHAPES.get(node.basis, "circle"), _opacity(node)) for node in placed]
+        self.shapes = np.array([SHAPES.get(node.basis, CIRCLE) for node in placed], int)
+        self.opacity = np.array([_opacity(node) for node in placed])
         links = snapshot.links if snapshot else []
         self.links = [link for link in links if link.a in index and link.b in index]
         self.ends = np.array(
@@ -34,12 +37,14 @@ class Scene:
         ).T
         self.flags = np.array([FLAGS[link.flag] for link in self.links], int)
 
-    def with_sensor(self, flags: tuple[str, ...]) -> list[int]:
-        """The rows of the nodes that have a sensor with one of these flags."""
+    @cached_property
+    def flagged_sensors(self) -> list[tuple[int, str]]:
+        """The node's row and the flag, for each sensor that is suspect or excluded."""
         return [
-            row
+            (row, sensor.flag)
             for row, node in enumerate(self.nodes.values())
-            if node.values and any(sensor.flag in flags for sensor in node.values.values())
+            for sensor in node.values.values()
+            if sensor.flag not in ("good", "unused")
         ]
 
     def pick(self, pixels: Floats, at: Floats, links: bool) -> Subject | None:

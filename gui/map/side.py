@@ -10,7 +10,7 @@ from fieldfix.gui.map.canvas import Canvas
 from fieldfix.gui.map.furniture import draw_notice
 from fieldfix.gui.map.network import Network
 from fieldfix.gui.map.paint import View
-from fieldfix.gui.map.scene import Scene
+from fieldfix.gui.map.scene import TRIANGLE, Scene
 from fieldfix.gui.session import Session
 from fieldfix.gui.widgets import column
 from fieldfix.gui.words import axis_titles
@@ -24,7 +24,8 @@ class SideView(QWidget):
         super().__init__()
         self._session, self._shown = session, shown
         self.network = Network(shown, axes=(0, 2))
-        self.canvas = Canvas([self.network.draw, self._draw_notice], equal_axes=False)
+        layers = [self.network.draw, self.network.labels.draw, self._draw_notice]
+        self.canvas = Canvas(layers, equal_axes=False)
         self.canvas.clicked.connect(self._click)
         session.selected.connect(self._show_selection)
         self.setLayout(column(self.canvas, margin=0))
@@ -36,7 +37,7 @@ class SideView(QWidget):
         self.setVisible(wanted)
         if not wanted:
             return
-        anchors = scene.points[[shape == "triangle" for shape, _ in scene.looks], :2]
+        anchors = scene.points[scene.shapes == TRIANGLE, :2]
         along = int(np.ptp(anchors, axis=0).argmax()) if len(anchors) else 0
         self.network.scene, self.network.axes = scene, (along, 2)
         self.canvas.label_axes(axis_titles(scene.geographic)[along], "z (m)")

@@ -1,16 +1,14 @@
 """Draws what the site file and the plan say: the picture, zones, targets and moves."""
 
-from collections.abc import Callable
-
 import numpy as np
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QBrush, QImage, QPainter, QTransform
 
 from fieldfix.gui import words
+from fieldfix.gui.map.labels import Label, Labels, Rank
 from fieldfix.gui.map.paint import (
     Marker,
     View,
-    draw_label,
     draw_lines,
     draw_markers,
     pen,
@@ -61,14 +59,16 @@ class Picture:
         painter.drawImage(self._shape, enough[-1] if enough else self._copies[0])
 
 
-def draw_zone(painter: QPainter, view: View, name: str, points: Floats, keep_out: bool) -> None:
+def draw_zone(
+    painter: QPainter, view: View, labels: Labels, name: str, pixels: Floats, keep_out: bool
+) -> None:
     color = view.colors.warning if keep_out else view.colors.ink
-    pixels = view.pixels(points)
     hatched = QBrush(tint(color, 0.6), Qt.BrushStyle.BDiagPattern)
     painter.setBrush(hatched if keep_out else tint(color, 0.06))
     painter.setPen(pen(color, 0.8, 1.2, dashed=not keep_out))
     painter.drawPolygon(polygon(pixels))
-    draw_label(painter, view, pixels.mean(axis=0), name, color)
+    x, y = pixels.mean(axis=0)
+    labels.add(Label(Rank.NOTE, x, y, name, color, beside=False))
 
 
 def pending_moves(layout: Layout, snapshot: Snapshot) -> list[Move]:
@@ -85,29 +85,25 @@ def pending_moves(layout: Layout, snapshot: Snapshot) -> list[Move]:
 
 
 def draw_moves(
-    painter: QPainter,
-    view: View,
-    moves: list[Move],
-    to_map: Callable[[Floats], Floats],
-    dashed: bool,
+    painter: QPainter, view: View, labels: Labels, moves: list[Move], pixels: Floats, dashed: bool
 ) -> None:
-    """An arrow from each node to its target. Nodes to add or retire say so."""
-    color, nowhere = view.colors.plan, (np.nan, np.nan)
-    ends = [(move.start or nowhere, move.target or nowhere) for move in moves]
-    start, target = view.pixels(to_map(np.reshape(ends, (-1, 2, 2)))).transpose(1, 0, 2)
+    """An arrow for each move, between `pixels` (move, 2, 2). Nodes to add or retire say so."""
+    color, (start, target) = view.colors.plan, pixels.transpose(1, 0, 2)
     length = np.hypot(*(target - start).T)
     along = (target - start) / np.where(length > 12, length, np.nan)[:, None]
     across, tip = along[:, ::-1] * (1, -1), target - 6 * along
     left, right = tip - 9 * along + 4 * across, tip - 9 * along - 4 * across
     for lines, dashes in [([start, tip], dashed), ([left, tip, right], False)]:
-        draw_lines(painter, np.stack(lines, axis=1), pen(view.colors.paper, 0.6, 3.5))
-        draw_lines(painter, np.stack(lines, axis=1), pen(color, 1, 1.8, dashes))
+        for line in np.stack(lines, axis=1)[length > 12, None]:  # one path would cross itself
+            draw_lines(painter, line, pen(view.colors.paper, 0.6, 3.5))
+            draw_lines(painter, line, pen(color, 1, 1.8, dashes))
     draw_markers(painter, view, target, Marker("target", color))
-    for move, here, there, long in zip(moves, start, target, length > LABELLED_ARROW, strict=True):
-        if move.target is None and move.start:
-            draw_label(painter, view, here + np.array([0, 16]), "retire", color)
-        elif move.node is None:
-            draw_label(painter, view, there + np.array([0, 16]), "add", color)
-        elif long and move.bearing is not None:
-            text = f"{words.length(move.distance)}, {words.bearing(move.bearing)}"
-            draw_label(painter, view, (here + there) / 2, text, color)
+    labels.avoid(target)
+    for move, ends, long in zip(moves, pixels, length > LABELLED_ARROW, strict=True):
+        if move.node is None or move.target is None:
+            x, y = ends[0 if move.node else 1]
+            labels.add(Label(Rank.ANCHOR, x, y, "retire" if move.node else "add", color))
+        elif long:
+            x, y = ends.mean(axis=0)
+            text = f"{words.length(move.distance, rough=True)} {words.bearing(move.bearing)}"
+            labels.add(Label(Rank.NOTE, x, y, text, color))

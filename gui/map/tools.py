@@ -7,7 +7,8 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QPainter
 
 from fieldfix.gui.map.canvas import Canvas
-from fieldfix.gui.map.paint import Marker, View, draw_label, draw_lines, draw_markers, pen
+from fieldfix.gui.map.labels import Label, Labels, Rank
+from fieldfix.gui.map.paint import Marker, View, draw_lines, draw_markers, pen
 from fieldfix.gui.map.scene import PICK_PIXELS
 from fieldfix.gui.session import Session
 from fieldfix.gui.widgets import Banner, button
@@ -83,10 +84,13 @@ class AnchorDrag(QObject):
 
     moved = Signal()
 
-    def __init__(self, canvas: Canvas, session: Session, to_map: Callable[[Floats], Floats]):
+    def __init__(
+        self, canvas: Canvas, session: Session, labels: Labels, to_map: Callable[[Floats], Floats]
+    ) -> None:
         super().__init__(canvas)
         self.enabled = False
         self._canvas, self._session, self._to_map = canvas, session, to_map
+        self._labels = labels
         self._name: str | None = None
         self._point: Point | None = None  # None until it has moved
         self._start = np.zeros(2)
@@ -105,7 +109,9 @@ class AnchorDrag(QObject):
             pixels = view.pixels(self._to_map(np.array([self._point[:2]])))
             draw_markers(painter, view, pixels, Marker("triangle", view.colors.accent))
             text = place(self._point, self._session.setup.geographic)
-            draw_label(painter, view, pixels[0] + (0, 20), text, view.colors.accent)
+            self._labels.add(
+                Label(Rank.CHOSEN, pixels[0, 0], pixels[0, 1], text, view.colors.accent)
+            )
 
     def cancel(self) -> None:
         self._name = self._point = None

@@ -21,6 +21,8 @@ from fieldfix.gui.widgets import Label, boxed, button, column, row, set_choices,
 from fieldfix.runtime.frames import wrap
 from fieldfix.solvers.arrays import Floats
 
+NOWHERE = np.nan, np.nan
+
 # Each layer's shortcut, and whether it is on at first.
 LAYERS = {
     "Field": ("Ctrl+Shift+F", True),
@@ -51,9 +53,9 @@ class MapView(QWidget):
         self._pointer: Floats | None = None
         self.canvas = Canvas([self._draw_picture, self._draw_shading, self._draw_zones])
         self.sketch = Sketch(self.canvas)
-        self.drag = AnchorDrag(self.canvas, session, self.to_map)
+        self.drag = AnchorDrag(self.canvas, session, self.network.labels, self.to_map)
         self.canvas.layers += [self.network.draw, self._draw_plan, self.sketch.draw]
-        self.canvas.layers += [self.drag.draw, self._draw_furniture]
+        self.canvas.layers += [self.drag.draw, self.network.labels.draw, self._draw_furniture]
         self.side = SideView(session, self.shown)
         self.color_bar = ColorBar()
         self._build()
@@ -211,14 +213,15 @@ class MapView(QWidget):
         for name, zone in self.session.layout.zones.items() if "Zones" in self.shown else ():
             points = np.array(zone.polygon)
             points += self.to_map(points[:1]) - points[:1]
-            draw_zone(painter, view, name, points, zone.keep_out)
+            draw_zone(painter, view, self.network.labels, name, view.pixels(points), zone.keep_out)
 
     def _draw_plan(self, painter: QPainter, view: View) -> None:
-        if proposal := self.session.planning.proposal:
-            draw_moves(painter, view, proposal.moves, self.to_map, dashed=False)
-        elif "Targets" in self.shown and self.session.layout.targets:
-            moves = pending_moves(self.session.layout, self.session.snapshot)
-            draw_moves(painter, view, moves, self.to_map, dashed=True)
+        session, proposal = self.session, self.session.planning.proposal
+        if proposal or ("Targets" in self.shown and session.layout.targets):
+            moves = proposal.moves if proposal else pending_moves(session.layout, session.snapshot)
+            ends = [(move.start or NOWHERE, move.target or NOWHERE) for move in moves]
+            pixels = view.pixels(self.to_map(np.reshape(ends, (-1, 2, 2))))
+            draw_moves(painter, view, self.network.labels, moves, pixels, dashed=not proposal)
 
     def _draw_furniture(self, painter: QPainter, view: View) -> None:
         draw_scale_bar(painter, view, self.session.setup.geographic)

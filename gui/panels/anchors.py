@@ -112,7 +112,7 @@ class Anchors(Panel):
         snapshot = msgspec.structs.replace(session.snapshot, nodes=nodes)  # as it is now
         preview = Network({"Links", "Names"})
         scene = preview.scene = Scene(snapshot, session.setup.geographic)
-        canvas = Canvas([preview.draw])
+        canvas = Canvas([preview.draw, preview.labels.draw])
         canvas.setMinimumSize(420, 300)
         canvas.label_axes(*words.axis_titles(scene.geographic))
         names = Checklist(nodes)

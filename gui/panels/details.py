@@ -50,16 +50,17 @@ class Details(Panel):
         figures = QScrollArea(widgetResizable=True)
         figures.setFrameShape(QFrame.Shape.NoFrame)
         figures.setWidget(boxed(column(self.title, self.facts, None, margin=2)))
-        figures.setFixedWidth(34 * self.fontMetrics().horizontalAdvance("0"))
         self.choice = tipped(QComboBox(), "Which of the node's sensors and links is plotted")
         self.choice.activated.connect(self.refresh)
         self.exclude = button("Exclude", "", self.toggle_exclusion)
         self.plot = SeriesPlot()
         self._note, self._fitted = Label(tone="muted"), Label()
         key = [Label("● measured", "accent"), self._fitted, Label("✕ flagged", "alarm")]
-        top = row(self.choice, self.exclude, self._note, None, *key)
-        self._chart = boxed(column(top, self.plot, margin=0))
-        both = row(figures, self._chart, None)
+        self._controls = boxed(row(self.choice, self.exclude, None))
+        left = boxed(column(figures, self._controls, margin=0))
+        left.setFixedWidth(36 * self.fontMetrics().horizontalAdvance("0"))
+        self._chart = boxed(column(row(self._note, None, *key), self.plot, margin=0))
+        both = row(left, self._chart, None)
         both.setStretchFactor(self._chart, 1000)
         prompt = Label("Select a node, link or sensor, on the map or in a table.", "muted")
         prompt.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -86,6 +87,8 @@ class Details(Panel):
             self._choices = plottable(chosen, session.snapshot)
             set_choices(self.choice, [each.title for each in self._choices])
         self._chart.setVisible(bool(self._choices))
+        self._controls.setVisible(bool(self._choices))
+        self.choice.setVisible(chosen.kind == "node")
         if plotted := self.plotted:
             self._refresh_chart(plotted)
 
@@ -140,7 +143,7 @@ def describe(
             ("Expected", words.amount(sensor.expected, sensor.unit)),
             ("Age", words.duration(sensor.age)),
         ]
-    ends = {chosen.node, chosen.other} if chosen.kind == "link" else set()
+    ends = chosen.nodes
     for link in snapshot.links:
         if link.a in ends and link.b in ends:
             return link.flag, [

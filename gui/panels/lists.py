@@ -1,8 +1,9 @@
 """The tables of nodes, links and sensors. Their selection is the map's."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from PySide6.QtWidgets import QCheckBox, QLineEdit
 
 from fieldfix.gui import words
@@ -26,7 +27,7 @@ TONES: dict[str, Tone] = {
 RANKS = {state: rank for rank, state in enumerate(TONES)}
 
 
-class Row(NamedTuple):
+class Row(Struct, gc=False):
     subject: Subject
     state: str
     data: Any  # None for an excluded link or sensor that is no longer heard
@@ -70,29 +71,29 @@ def _expected(sensor: SensorState) -> str:
     return words.number(sensor.expected, 4)
 
 
-STATE = Column("State", 8, lambda row: row.state, lambda row: RANKS.get(row.state), left=True)
-AGE = _measure("Age", 6, "age", lambda data: words.duration(data.age), "Since it was last heard")
-NODE = Column("Node", 8, lambda row: row.subject.node)
+STATE = Column("State", 7, lambda row: row.state, lambda row: RANKS.get(row.state), left=True)
+AGE = _measure("Age", 5, "age", lambda data: words.duration(data.age), "Since it was last heard")
+NODE = Column("Node", 7, lambda row: row.subject.node)
 NODE_COLUMNS = [
     NODE,
     STATE,
     AGE,
-    _measure("Rate", 6, "rate", lambda node: words.rate(node.rate), "Readings a second"),
-    _measure("Error", 7, "accuracy", lambda node: words.length(node.accuracy), "Horizontal RMS"),
-    Column("Reason, values", 14, lambda row: row.data.reason or node_values(row.data)),
+    _measure("Rate", 5, "rate", lambda node: words.rate(node.rate), "Readings a second"),
+    _measure("Error", 6, "accuracy", lambda node: words.length(node.accuracy), "Horizontal RMS"),
+    Column("Values, reason", 10, lambda row: row.data.reason or node_values(row.data)),
 ]
 LINK_COLUMNS = [
-    Column("Link", 15, lambda row: row.subject.title),
+    Column("Link", 12, lambda row: row.subject.title),
     STATE,
-    _measure("Measured", 10, "measured", link_reading, "The latest reading"),
-    _measure("Residual", 10, "residual", link_residual, "Measured less fitted"),
+    _measure("Measured", 9, "measured", link_reading, "The latest reading"),
+    _measure("Residual", 8, "residual", link_residual, "Measured less fitted"),
     AGE,
 ]
 SENSOR_COLUMNS = [
-    Column("Sensor", 16, lambda row: row.subject.title),
+    Column("Sensor", 14, lambda row: row.subject.title),
     STATE,
-    _measure("Value", 9, "value", lambda sensor: words.amount(sensor.value, sensor.unit)),
-    _measure("Expected", 10, "expected", _expected, "From the other sensors"),
+    _measure("Value", 8, "value", lambda sensor: words.amount(sensor.value, sensor.unit)),
+    _measure("Expected", 8, "expected", _expected, "From the other sensors"),
     AGE,
 ]
 
@@ -149,7 +150,7 @@ class SubjectList(Panel):
             rows = flagged
         if wanted := self.filter.text().casefold().strip():
             rows = [row for row in rows if wanted in f"{row.subject.title} {row.state}".casefold()]
-        rows.sort(key=lambda row: (words.natural(row.subject.node), row.subject.other))
+        rows.sort(key=lambda row: words.natural(row.subject.node) + " " + row.subject.other)
         self.table.show_rows({row.subject: row for row in rows})
         stale = self.session.stale
         self._summary.say(

@@ -121,6 +121,7 @@ class Table(QTableView):
         header = self.horizontalHeader()
         header.setStretchLastSection(True)
         header.setHighlightSections(False)
+        header.setTextElideMode(Qt.TextElideMode.ElideRight)
         header.setSortIndicatorShown(True)
         header.setSortIndicator(sort_by, Qt.SortOrder.AscendingOrder)
         header.sortIndicatorChanged.connect(lambda: self.show_rows(self.rows.rows))

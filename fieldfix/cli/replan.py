@@ -4,6 +4,7 @@ from typing import Literal
 
 import click
 
+from fieldfix.cli.batch import FILE, OUTPUT
 from fieldfix.drivers.files.output import check_outputs
 from fieldfix.runtime import commands
 from fieldfix.runtime.link.address import URL_VARIABLE
@@ -23,11 +24,11 @@ from fieldfix.runtime.updates import Planning, Proposal
 @click.option("--method", type=click.Choice(["auto", "rsspin"]), default="auto")
 @click.option(
     "--model",
-    type=(str, click.Path(exists=True, dir_okay=False, path_type=Path)),
+    type=(str, FILE),
     metavar="QUANTITY FILE",
     help="Upload this model first.",
 )
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="The moves, as CSV.")
+@click.option("-o", "--output", type=OUTPUT, help="The moves, as CSV.")
 @click.option("--accept", "act", flag_value="accept", help="Accept the waiting proposal.")
 @click.option("--discard", "act", flag_value="discard", help="Discard the waiting proposal.")
 @click.option("--cancel", "act", flag_value="cancel", help="Stop a running replan.")

@@ -6,12 +6,11 @@ from threading import Thread
 
 import click
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT = click.Path(dir_okay=False, path_type=Path)
+from fieldfix.cli.batch import EXISTING, FILE, OUTPUT
 
 
 @click.command()
-@click.argument("log", type=click.Path(exists=True, path_type=Path))
+@click.argument("log", type=EXISTING)
 @click.option("--anchors", type=FILE, help="A table of anchors, in place of the logged ones.")
 @click.option("--site", type=FILE, help="A site file, in place of the logged settings.")
 @click.option("-o", "--output", type=OUTPUT, help="Positions, as CSV.")

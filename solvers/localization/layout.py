@@ -10,13 +10,13 @@ from fieldfix.solvers.localization.frame import align_robustly
 from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
 from fieldfix.solvers.localization.multilateration import multilaterate
 from fieldfix.solvers.localization.network import Network, Survey
-from fieldfix.solvers.localization.refine import Descent
+from fieldfix.solvers.localization.refine import Descent, refine
 
 # Gives coordinates, in any frame, for a connected network and the flags of its members.
 Shaper = Callable[[Network, Flags], Floats]
 
 
-def lay_out(network: Network, shaper: Shaper) -> Floats:
+def lay_out(network: Network, shaper: Shaper, rigid: bool = False) -> Floats:
     """Shape each group of linked nodes and fit it to its anchors. Multilaterate lone tags."""
     graph, survey = network.graph, network.survey
     anchors, positions = survey.anchors, survey.known.copy()
@@ -28,8 +28,9 @@ def lay_out(network: Network, shaper: Shaper) -> Floats:
         members = part == root
         if anchors.any():
             members[graph.arcs.target[graph.leaving(np.flatnonzero(members))]] = True
-        group = network.among(members).with_anchor_ties()
-        positions[members] = _lay_out_part(group, members, shaper)
+        group = network.among(members)
+        shape = _lay_out_part(group.with_anchor_ties(), members, shaper)
+        positions[members] = shape if rigid else _moored(group, shape)
     positions[anchors] = survey.known[anchors]
     tags = np.flatnonzero(~anchors & ~shaped[part] & (graph.degree > 0))
     if len(tags):
@@ -75,6 +76,26 @@ def _right_way_up(shape: Floats, survey: Survey) -> Floats:
     return min(shape, image, key=misfit)
 
 
+def _moored(network: Network, shape: Floats) -> Floats:
+    """Bend a shape onto its anchors. Putting them in place at once would only tear their links.
+
+    An anchor pulls less the farther off it is, so a wrong one bends only what is limp anyway.
+    """
+    survey, mixture = network.survey, None
+    for _ in range(6):
+        misses = np.linalg.norm(shape - survey.known, axis=1) * survey.anchors
+        if misses.max() < 0.03 * network.reach:
+            break
+        std = survey.std.copy()
+        std[survey.anchors] += 0.2 * misses[survey.anchors, None] + 0.003 * network.reach
+        loose = replace(network, survey=replace(survey, std=std))
+        solution = refine(loose, shape, mixture, steps=3)
+        shape, mixture = solution.positions, solution.mixture
+        if solution.converged and solution.iterations == 1:
+            break
+    return shape
+
+
 def spread(network: Network, positions: Floats, core: Flags, mixture: Mixture) -> Floats:
     """Multilaterate outward from a core, the surest nodes first, refining the front on the way.
 
@@ -85,13 +106,13 @@ def spread(network: Network, positions: Floats, core: Flags, mixture: Mixture) -
     heard = graph.total(done[graph.b], done[graph.a])
     waves: list[Indices] = []
     while len(nodes := np.flatnonzero(~done & (heard >= least))):
-        nodes = nodes[heard[nodes] >= 0.6 * heard[nodes].max()]
+        nodes = nodes[heard[nodes] >= 0.8 * heard[nodes].max()]
         seats = multilaterate(network, positions, nodes, done, mixture)
-        chosen = seats.margin >= min(4, seats.margin.max())
+        chosen = seats.margin >= min(8, seats.margin.max())
         waves.append(nodes[chosen])
         positions[waves[-1]], done[waves[-1]] = seats.best[chosen], True
         heard += np.bincount(graph.arcs.target[graph.leaving(waves[-1])], minlength=graph.nodes)
-        _refine_front(network, positions, np.concatenate(waves[-4:]), done, mixture)
+        _refine_front(network, positions, np.concatenate(waves[-6:]), done, mixture)
     return positions
 
 
@@ -107,5 +128,5 @@ def _refine_front(
         replace(network, survey=Survey(positions, std)).among(members), positions[members]
     )
     for _ in range(2):
-        descent.step(1 / (1 + (descent.residuals / (4 * mixture.noise)) ** 4), mixture.noise)
+        descent.step(1 / (1 + (descent.residuals / (3 * mixture.noise)) ** 4), mixture.noise)
     positions[members] = descent.positions

@@ -19,10 +19,8 @@ CONVENTION = (
     "Only the sum of two nodes' offsets shows in these ranges, so the anchors' average is set to 0."
 )
 NOT_PLACED = "none of its ranges joins two nodes that could be placed"
-MIMICKED = (
-    "its offset cannot be told from a shift in position; "
-    "move a tag around the site, or hold one at a known spot"
-)
+ADVICE = "move a tag around the site, or hold one at a known spot"
+MIMICKED = f"its offset cannot be told from a shift in position; {ADVICE}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,8 +84,8 @@ def fit_offsets(
     devices = Graph(links.nodes, device[placed][ends.a], device[placed][ends.b])
     gauges = _gauges(devices, survey.anchors)
     after, offsets, std = _fit(before, devices, gauges)
-    if np.isnan(std).all():
-        raise ValueError(f"no offset can be told: {MIMICKED.replace('its', 'each')}")
+    if np.isnan(std[devices.degree > 0]).mean() > 0.5:  # the rest would lean on them
+        raise ValueError(f"the offsets cannot be told from shifts in position; {ADVICE}")
 
     def residuals(solution: Solution, bias: Floats) -> Floats:
         positions = np.full(network.survey.known.shape, np.nan)
@@ -154,10 +152,10 @@ def _fit(solution: Solution, devices: Graph, gauges: Floats) -> tuple[Solution, 
     solution = replace(solution, mixture=replace(solution.mixture, noise=noise))
     for turn in range(15):
         biases, noise = Biases(solution, columns), solution.mixture.noise
-        # Noise in the positions looks like movement, and so like information. Discount it.
-        jitter = max(noise / network.reach, 1e-3) ** 2 if turn else 1e-3
+        # Errors in the positions look like movement, and so like information. Discount that much.
+        jitter = max(8 * (noise / network.reach) ** 2 * bool(turn), 0.01)
         strengths, axes = np.linalg.eigh(biases.information + rule)
-        shown = strengths > 8 * jitter * columns.sum(axis=1) @ axes**2
+        shown = strengths > jitter * columns.sum(axis=1) @ axes**2
         inverse = axes[:, shown] / strengths[shown] @ axes[:, shown].T
         change = inverse @ (biases.pull - rule @ fitted)
         fitted += change

@@ -161,7 +161,7 @@ def fit_propagation(
         starts.append(
             np.where(
                 graph.total(network.cooperative)[:, None] > 0,
-                lay_out(replace(network, ranges=ranges), _shape),
+                lay_out(replace(network, ranges=ranges), _shape, rigid=True),
                 central,
             )
         )

@@ -28,17 +28,24 @@ LARGE = 20_000
 def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
     """The solutions found, the likeliest first."""
     found = [first or settle(network, lay_out(network, _shape))]
-    links, fruitless = len(network.ranges), 0
+    fruitless = 0
     for attempt in _attempts(network):
-        lost = found[0].stranded.mean() > 0.2
-        patience = 1 if links > LARGE else 6 if links < SMALL or lost else 2
-        if found[0].convincing or fruitless >= patience + lost:
+        if found[0].convincing or fruitless >= _patience(found):
             break
         best = found[0].solution.evidence
         found.append(attempt(found[0]))
         found.sort(key=lambda verdict: -verdict.solution.evidence)
-        fruitless = 0 if found[0].solution.evidence > best + 1 else fruitless + 1
+        fruitless = 0 if found[0].solution.evidence > best + 2 else fruitless + 1
     return found
+
+
+def _patience(found: list[Verdict]) -> int:
+    """How many attempts in a row may fail: fewer once several have ended alike."""
+    best, links = found[0].solution, len(found[0].solution.residuals)
+    alike = sum(other.solution.evidence > best.evidence - 2 - 1e-3 * links for other in found)
+    if links > LARGE:
+        return 3 - alike
+    return 0 if alike > (3 if links < SMALL else 2) else 8
 
 
 def resume(network: Network, start: Floats, noise: float | None) -> list[Verdict]:
@@ -94,11 +101,25 @@ def _attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
     if not network.cooperative.any():
         yield from (partial(_with_noise, share) for share in (USUAL_NOISE, 0.1))
         return
-    for trial in range(1, 7):
+    survey = network.survey
+    if survey.dim == 3 and survey.anchors.sum() >= 3 and not survey.levelled.all():
+        yield from (partial(_turned_over, side) for side in (1, -1, 0))
+    for trial in range(1, 9):
+        yield partial(_regrown, trial)
         if len(network.ranges) < SMALL:
             yield partial(_shaken, trial)
-        yield partial(_regrown, trial)
-        yield partial(_restarted, trial)
+        if trial % 2:
+            yield partial(_restarted, trial // 2)
+
+
+def _turned_over(side: int, best: Verdict) -> Verdict:
+    """Put all nodes on one side of the anchors' plane or, for side 0, each on its other side."""
+    network, positions = best.solution.network, best.solution.positions
+    centre, normal = network.survey.plane
+    heights = (positions - centre) @ normal
+    wanted = side * np.maximum(np.abs(heights), 0.1 * network.reach) if side else -heights
+    moved = positions + np.outer(wanted - heights, normal) * ~network.survey.anchors[:, None]
+    return settle(network, anneal(network, moved, np.ones(len(network.ranges)), lean=1))
 
 
 def _with_noise(share: float, best: Verdict) -> Verdict:
@@ -120,26 +141,28 @@ def _shaken(trial: int, best: Verdict) -> Verdict:
 
 
 def _regrown(trial: int, best: Verdict) -> Verdict:
-    """Keep the placed nodes, or else one well-supported patch, and multilaterate the rest."""
+    """Keep the largest calm region or, by turns, one small patch, and multilaterate the rest."""
     solution, network = best.solution, best.solution.network
     noise = min(solution.mixture.noise, 0.03 * network.reach)
     mixture = replace(solution.mixture, noise=1.5 * noise)
-    core = best.placement.placed & ~best.doubtful
-    if trial == 1 and 0.5 < core.mean() < 1:
-        return settle(network, spread(network, solution.positions, core, mixture))
+    calm = best.placement.placed & ~best.doubtful & ~best.strained
 
-    def from_patch(part: Network, members: Flags) -> Floats:
-        graph, calm = part.graph, best.support[members] ** 2 / (part.graph.degree + 2)
-        luck = np.exp(0.2 * (trial - 1) * scatter(graph, part.ranges, 1, trial)[:, 0])
-        centre = int((graph.total(calm[graph.b], calm[graph.a]) * luck).argmax())
-        patch = np.zeros(graph.nodes, bool)
-        patch[graph.neighbours(centre)] = patch[centre] = True
-        free = replace(part, survey=part.survey.forgotten())
+    def regrow(part: Network, members: Flags) -> Floats:
+        graph, free = part.graph, replace(part, survey=part.survey.forgotten())
         positions = solution.positions[members, : part.survey.dim]
-        positions[patch] = settle(free.among(patch), _shape(free.among(patch))).solution.positions
-        return spread(free, positions, patch, mixture)
+        core = calm[members] & ~part.survey.anchors
+        region = graph.only(core[graph.a] & core[graph.b]).parts()
+        core = region == np.bincount(region).argmax()
+        if trial % 3 != 2 or core.sum() < 10:
+            merit = best.support[members] ** 2 / (graph.degree + 2)
+            luck = np.exp(0.3 * (trial > 1) * scatter(graph, part.ranges, 1, trial)[:, 0])
+            centre = int((graph.total(merit[graph.b], merit[graph.a]) * luck).argmax())
+            core = np.isin(np.arange(graph.nodes), [centre, *graph.neighbours(centre)])
+            patch = free.among(core)
+            positions[core] = settle(patch, _shape(patch)).solution.positions
+        return spread(free, positions, core, mixture)
 
-    return settle(network, lay_out(network, from_patch))
+    return settle(network, lay_out(network, regrow))
 
 
 def _restarted(trial: int, best: Verdict) -> Verdict:
@@ -148,10 +171,10 @@ def _restarted(trial: int, best: Verdict) -> Verdict:
     def lifted(part: Network, _: Flags) -> Floats:
         graph, ranges, dim = part.graph, part.ranges, part.survey.dim + 1
         if is_multi_hop(graph, ranges):
-            shape = path_filled_shape(graph, ranges, dim, floor=(0.01, 1.0, 0.5)[(trial - 1) % 3])
+            shape = path_filled_shape(graph, ranges, dim, floor=(0.01, 1.0, 0.5)[trial % 3])
         else:
             shape = mean_filled_shape(graph, ranges, dim)
-        shape += min(0.1 * (trial - 1), 0.3) * part.reach * scatter(graph, ranges, dim, trial)
+        shape += 0.1 * trial * part.reach * scatter(graph, ranges, dim, trial)
         return relax(graph, ranges, shape, 6 * RELAX_STEPS, lifted=True)
 
     return settle(best.solution.network, lay_out(best.solution.network, lifted))

@@ -88,7 +88,7 @@ def _by_godec(network: Network, warm: Decomposition | None) -> tuple[Solution, D
         runs.append((members, er_godec(part.graph, part.ranges, dim, warm and warm.among(members))))
         return classical_scaling(runs[-1][1].low_rank, dim)
 
-    positions = network.survey.pin(lay_out(network, shaper))
+    positions = network.survey.pin(lay_out(network, shaper, rigid=True))
     residuals, count = network.residuals(positions), unknowns(network)
     mixture = Mixture.guess(residuals, network.reach, count)
     for _ in range(5):

@@ -71,9 +71,34 @@ class Verdict:
         return ~self.placement.placed & (network.graph.degree > network.survey.dim)
 
     @cached_property
+    def strained(self) -> Flags:
+        """Nodes around which the links fit far worse than elsewhere.
+
+        Outliers strike links one by one. A fold or tear breaks many in one place.
+        """
+        solution, graph = self.solution, self.solution.network.graph
+        surprise = np.minimum(np.square(solution.residuals / solution.mixture.noise), 9)
+        surprise = (surprise - surprise.mean()) / (surprise.std() or 1)
+        own = np.maximum(graph.total(surprise), 0) ** 2 / np.maximum(graph.degree, 1) - 0.5
+        around = (own + graph.total(own[graph.b], own[graph.a])) / np.sqrt(2 * graph.degree + 2)
+        return np.asarray(around > max(np.log(graph.nodes) - 0.3, 3.5), bool)
+
+    @cached_property
+    def thin(self) -> bool:
+        """Whether links run mostly along a line or plane, across which parts flip cheaply."""
+        network = self.solution.network
+        offsets = self.solution.positions[self.placement.placed]
+        if network.survey.levelled.all():
+            offsets = offsets[:, :2]
+        spreads = np.linalg.eigvalsh(np.cov(offsets.T)) if len(offsets) > 2 else [0]
+        return bool(spreads[0] < (0.3 * network.reach) ** 2)
+
+    @cached_property
     def convincing(self) -> bool:
         """Whether a further search would be a waste of time."""
         mixture, nodes = self.solution.mixture, len(self.support)
-        sharp = mixture.noise < 0.05 * mixture.reach and mixture.redundancy >= min(nodes, 10)
-        unsure = self.doubtful | self.stranded
-        return bool(sharp and unsure.sum() <= 0.03 * nodes and self.stranded.sum() <= 1)
+        if mixture.noise > 0.05 * mixture.reach or mixture.redundancy < min(1.5 * nodes, 60):
+            return False
+        if self.strained.any() or self.stranded.sum() > 1 or self.doubtful.mean() > 0.03:
+            return False
+        return not self.thin

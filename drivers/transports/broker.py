@@ -70,13 +70,14 @@ def make_client(
     *,
     persistent: bool = False,
     v5: bool = False,
+    kind: type[Client] = Client,
 ) -> Client:
     """A client that connects on `loop_start()`, which retries for ever, or on `reconnect()`.
 
     Paths in `login` start at `folder`. Bad settings raise ValueError or OSError.
     """
     address = parse_address(url)
-    client = Client(
+    client = kind(
         CallbackAPIVersion.VERSION2,
         client_id,
         clean_session=None if v5 else not persistent,

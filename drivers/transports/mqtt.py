@@ -7,13 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
+from paho.mqtt.client import Client, ConnectFlags
 from paho.mqtt.reasoncodes import ReasonCode
 
 from fieldfix.drivers.transports.base import Packet, Stale, Transport
 from fieldfix.drivers.transports.broker import WINDOW, Login, make_client
+from fieldfix.drivers.transports.bulk import BulkClient
 
 HANDSHAKE = 10.0  # seconds that a broker may take to answer
 HOLD = 0.5  # seconds that an acknowledgement waits for others to share a sync with
@@ -63,8 +64,17 @@ class MqttTransport(Transport):
         self._round, self._last_round = 0, SMALLEST_WINDOW  # messages of the backlog
         self._fenced = True
 
-        def client(v5: bool) -> Client:
-            return make_client(url, login, folder, client_id or "", persistent=self._qos > 0, v5=v5)
+        def client(v5: bool) -> BulkClient:
+            made = make_client(
+                url,
+                login,
+                folder,
+                client_id or "",
+                persistent=self._qos > 0,
+                v5=v5,
+                kind=BulkClient,
+            )
+            return cast(BulkClient, made)
 
         try:
             self._connect(client(v5=True))
@@ -96,8 +106,7 @@ class MqttTransport(Transport):
         return waiting >= min(self._window if known else WINDOW, WINDOW // 2)
 
     def acknowledge(self) -> None:
-        for mid in self._unacknowledged:
-            self._client.ack(mid, 1)
+        self._client.acknowledge(self._unacknowledged)
         self._unacknowledged.clear()
         if self._backlog and self._fenced:
             self._fenced = False
@@ -109,15 +118,14 @@ class MqttTransport(Transport):
         if connection := self._client.socket():
             connection.close()
 
-    def _connect(self, client: Client) -> None:
+    def _connect(self, client: BulkClient) -> None:
         self._client = client
         self._fault: ConnectionError | None = None
         self._accepted = self._subscribed = False
-        client.manual_ack_set(True)
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_unsubscribe = self._on_fence
-        client.on_message = self._on_message
+        client.deliver = self._on_message
         client.on_disconnect = self._on_disconnect
         try:
             client.reconnect()
@@ -146,9 +154,8 @@ class MqttTransport(Transport):
     def _pump(self, timeout: float) -> None:
         client, connection = self._client, self._client.socket()
         if connection:
-            buffered = isinstance(connection, ssl.SSLSocket) and connection.pending()
             writing = [connection] if client.want_write() else []
-            select.select([connection], writing, [], 0 if buffered else timeout)
+            select.select([connection], writing, [], 0 if client.buffered else timeout)
             count = -1
             while count < len(self._packets) and not self._full():
                 count = len(self._packets)
@@ -185,17 +192,17 @@ class MqttTransport(Transport):
         self._backlog &= self._round >= self._last_round
         self._round, self._last_round, self._fenced = 0, self._round, True
 
-    def _on_message(self, _client: Client, _: object, message: MQTTMessage) -> None:
-        if message.qos:
+    def _on_message(self, topic: str, payload: bytes, retained: bool, mid: int) -> None:
+        if mid:
             if not self._unacknowledged:
                 self._held_since = monotonic()
-            self._unacknowledged.append(message.mid)
-        stale: Stale | None = "retained" if message.retain else None
+            self._unacknowledged.append(mid)
+        stale: Stale | None = "retained" if retained else None
         if self._backlog and not stale:
             stale = "backlog"
             self._round += 1
-        self._bytes += len(message.payload)
-        self._packets.append(Packet(bytes(message.payload), message.topic, stale))
+        self._bytes += len(payload)
+        self._packets.append(Packet(payload, topic, stale))
 
     def _on_disconnect(self, *arguments: Any) -> None:
         if self._fault:

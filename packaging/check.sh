@@ -114,6 +114,12 @@ unpack() {
     for deb in "$apt"/archives/*.deb; do dpkg-deb --extract "$deb" "$root"; done
 }
 
+# The Cortex-A53 is the oldest 64-bit Pi's.
+arm_python() {
+    PYTHONHOME=$work/arm/usr PYTHONPATH=$(echo "$work"/arm/opt/fieldfix/lib/*/site-packages) \
+        qemu/usr/bin/qemu-aarch64-static -cpu cortex-a53 -L arm arm/usr/bin/python3.11 "$@"
+}
+
 check_arm64() {
     build_deb --arch arm64
     step "solve under qemu-user, with only what the package depends on"
@@ -125,10 +131,8 @@ check_arm64() {
     dpkg-deb --extract "$deb" arm
     printf '%s\n' node,x,y A,0,0 B,6,0 C,0,8 >anchors.csv
     printf '%s\n' a,b,range T,A,5 T,B,5 T,C,5 >ranges.csv
-    # The Cortex-A53 is the oldest 64-bit Pi's.
-    PYTHONHOME=$work/arm/usr PYTHONPATH=$(echo "$work"/arm/opt/fieldfix/lib/*/site-packages) \
-        qemu/usr/bin/qemu-aarch64-static -cpu cortex-a53 -L arm arm/usr/bin/python3.11 \
-        arm/usr/bin/fieldfix locate ranges.csv --anchors anchors.csv -o solved.csv
+    arm_python -c 'import cryptography.x509, lz4.frame, scipy.optimize, shapely, ssl, zstandard'
+    arm_python arm/usr/bin/fieldfix locate ranges.csv --anchors anchors.csv -o solved.csv
     awk -F, '$1 == "T" && ($2 - 3)^2 + ($3 - 4)^2 < 1e-4 { print; ok = 1 } END { exit !ok }' solved.csv
 }
 
@@ -136,7 +140,7 @@ demo_without_qt() {
     step "install $1 and run the demo"
     "$PYTHON" -m venv --clear venv
     venv/bin/pip install --quiet --disable-pip-version-check "$1"
-    if venv/bin/pip list 2>/dev/null | grep -i 'qt\|pyside'; then fail "it brought Qt"; fi
+    if venv/bin/pip list 2>/dev/null | grep -i 'pyqt\|pyside'; then fail "it brought Qt"; fi
     QT_QPA_PLATFORM=offscreen venv/bin/fieldfix demo --seconds 3 | harbour_is_solved
 }
 

@@ -16,6 +16,7 @@ from fieldfix.drivers.files.series.merge import merge, tabulate
 from fieldfix.drivers.files.series.sentinels import drop_sentinels
 from fieldfix.drivers.files.series.tables import read_series
 from fieldfix.runtime.batch.recordings import is_log
+from fieldfix.runtime.inputs import Tick
 
 if TYPE_CHECKING:
     from fieldfix.runtime.engine.sensors import Judged
@@ -26,6 +27,8 @@ Progress = Callable[[float, str], None]
 
 ARRAYS = (".npz", ".npy")
 TABLES = (".csv", ".tsv")
+FAULTY = ("wild", "stuck", "excluded")
+NOWHERE = np.nan, np.nan
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
@@ -102,34 +105,28 @@ def _read_log(path: Path, selection: Selection) -> Samples:
 
     recording = Recording(path)
     engine = recording.engine()
-    rows: dict[str, list[tuple[float, Judged]]] = defaultdict(list)
+    by_quantity: dict[str, list[Judged]] = defaultdict(list)
     for item in recording.inputs(engine):
         engine.apply(item)
-        for row in engine.judged:
-            sensor = engine.state.sensors.by_quantity[row.quantity][row.node]
-            relative = (
+        for row in engine.judged if isinstance(item, Tick) else ():
+            # With no anchors, solved positions are relative, and say nothing of the field's frame.
+            adrift = (
                 row.place and row.place.basis == "solved" and not engine.state.positions.anchored
             )
-            date = row.time + (sensor.date - sensor.pace.time if sensor.date else 0)
-            rows[row.quantity].append((date, row._replace(place=None) if relative else row))
-        engine.judged = []
-    quantity = selection.choose(path, {name: name for name in rows})
-    unit = rows[quantity][-1][1].unit
-    good = [
-        (time, row)
-        for time, row in rows[quantity]
-        if row.unit == unit and row.flag not in ("wild", "stuck", "excluded")
-    ]
-    names, nodes = index([row.node for _, row in good])
-    values = np.array([row.value for _, row in good], np.float32)
+            by_quantity[row.quantity].append(row._replace(place=None) if adrift else row)
+    quantity = selection.choose(path, {name: name for name in by_quantity})
+    unit = by_quantity[quantity][-1].unit
+    rows = [row for row in by_quantity[quantity] if row.unit == unit and row.flag not in FAULTY]
+    names, nodes = index([row.node for row in rows])
+    values = np.array([row.value for row in rows], np.float32)
     drop_sentinels(values, path, selection.missing)
-    places = [((row.place and row.place.position) or (np.nan, np.nan))[:2] for _, row in good]
+    places = [row.place.position if row.place else None for row in rows]
     return Samples(
-        times=np.array([time for time, _ in good]),
+        times=np.array([row.date or row.time for row in rows]),
         nodes=nodes,
         names=names,
         values=values,
-        places=np.reshape(places, (-1, 2)),
+        places=np.reshape([place[:2] if place else NOWHERE for place in places], (-1, 2)),
         geographic=engine.survey.frame.geographic,
         quantity=quantity,
         unit=unit or None,

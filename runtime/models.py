@@ -53,6 +53,7 @@ class Header(Version):
     learned: bool
     memory: Annotated[float, Meta(gt=0, le=LARGEST)]
     noise: Size
+    overconfidence: Annotated[float, Meta(gt=0, le=LARGEST)]
     cycle_error: Size | None
 
 

@@ -16,9 +16,9 @@ Rows = Iterable[Sequence[object]]
 
 GEOJSON = (".geojson", ".json")
 
-# A spreadsheet would run this as a formula, unless it is only a signed number. An apostrophe
-# in front disarms it; matching those already there makes that reversible.
-_FORMULA = re.compile(r"'*(?![+-][\d.]+\Z)\s*[=+\-@\t\r]")
+# A spreadsheet would run this as a formula, unless it is only a signed number; or it would
+# pass for a comment. An apostrophe in front disarms it, and matching those makes that reversible.
+_FORMULA = re.compile(r"'*(?![+-][\d.]+\Z)(\s*[=+\-@\t\r]|#+(\s|\Z)|```)")
 
 
 @contextmanager

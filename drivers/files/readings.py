@@ -16,20 +16,24 @@ from fieldfix.drivers.readings import Position, Range, Reading, Signal, Value
 
 log = logging.getLogger(__name__)
 
+NEEDS = "the columns a,b,range or a,b,rssi or node,quantity,value"
+
 Slots = list[Reading | None]  # what each row of the table gives
 
 
 def read_readings(path: Path) -> list[Reading]:
     """Every reading, in the file's order. Rows with no measurement are counted in a warning."""
     try:
-        table = read_table(
-            path, _is_header, "the columns a,b,range or a,b,rssi or node,quantity,value"
-        )
-    except NoHeaderError:
+        return _readings(read_table(path, _is_header, NEEDS))
+    except ValueError:
+        # Nodes called A and B can make a matrix look like a faulty table of a,b,range.
         with suppress(NoHeaderError):
             if ranges := read_matrix(read_sheet(Path(path), lambda row: len(row) > 2, "")):
                 return ranges
         raise
+
+
+def _readings(table: Table) -> list[Reading]:
     kinds = list(_links(table))
     # Beside links, only columns named as `export` names them are read as anything else.
     if not kinds or {"a", "b", "node"} <= {column.key for column in table.columns}:
@@ -46,9 +50,11 @@ def read_readings(path: Path) -> list[Reading]:
                 reading.time = time
                 readings.append(reading)
     if not readings:
-        raise ValueError(f"{path}: no row holds a measurement")
+        raise ValueError(f"{table.path}: no row holds a measurement")
     if empty := list(zip(*kinds, strict=True)).count((None,) * len(kinds)):
-        log.warning("%s: skipped %d of %d rows with no usable value", path, empty, table.length)
+        log.warning(
+            "%s: skipped %d of %d rows with no usable value", table.path, empty, table.length
+        )
     return readings
 
 

@@ -13,11 +13,12 @@ from charset_normalizer import from_bytes
 MAX_BYTES = 512 * 2**20
 HEADER_LINES = 200  # the header stands within this many lines of the top
 HEADER_CELLS = 100_000  # and starts within this many cells
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = "\t;|, "
 WORKBOOKS = {".xls", ".xlsx", ".xlsm", ".ods", ".numbers"}
 
-# The first cell of a comment, a code fence or a row of totals. "#7" may be a node.
-_ASIDE = re.compile(r"#+(\s|$)|```|(grand )?totals?:?\s*$", re.IGNORECASE)
+_COMMENT = re.compile(r"#+(\s|$)|```")  # "#7" may be a node
+_TOTALS = {"total", "totals", "grand total"}
 
 
 class NoHeaderError(ValueError):
@@ -43,7 +44,9 @@ class Sheet:
         )
         try:
             for row in reader:
-                if not "".join(row).strip() or _ASIDE.match(row[0]) or row == self.header:
+                if not "".join(row).strip() or _COMMENT.match(row[0]) or row == self.header:
+                    continue
+                if "" in row and row[0].strip(" :").lower() in _TOTALS:
                     continue
                 line = self.header_line + reader.line_num
                 yield line, row if len(row) == width else self._fit(row, line)
@@ -70,13 +73,11 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool], needs: str) -
         raise ValueError(f"{path}: a workbook cannot be read; save the sheet as CSV")
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path}: a table may hold {MAX_BYTES >> 20} MiB at most; split it")
-    # Ids must decode alike in every file, so the code page is not guessed from a few letters.
-    decoded = from_bytes(
-        path.read_bytes(),
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=100,
-        preemptive_behaviour=False,
-    ).best()
+    # An id must decode alike in every file, so the first encoding that fits wins.
+    fitting = from_bytes(
+        path.read_bytes(), cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    decoded = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if decoded is None:
         raise ValueError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
     text = str(decoded).replace("\0", "").encode()
@@ -85,7 +86,7 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool], needs: str) -
         found = [(line, row) for line, row in _candidates(top, separator) if is_header(row)]
         if found:
             line, header = max(found, key=lambda candidate: _width(candidate[1]))
-            return Sheet(path, text, separator, header, line)
+            return Sheet(path, text, separator if len(header) > 1 else ",", header, line)
     if not text.strip():
         raise ValueError(f"{path}: the file is empty")
     first = next((line.strip() for line in top if line.strip()), "")
@@ -99,7 +100,7 @@ def _lines(text: bytes) -> Iterator[str]:
 def _candidates(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     cells = 0
     for number, line in enumerate(lines, 1):
-        if separator not in line:
+        if separator not in line and separator != SEPARATORS[-1]:  # the last may find one column
             continue
         try:
             row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))

@@ -19,7 +19,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
-class Numbers(click.ParamType):
+class Numbers(click.ParamType):  # type: ignore[type-arg]
     """Finite numbers with commas between."""
 
     def __init__(self, name: str, *counts: int) -> None:
@@ -35,7 +35,7 @@ class Numbers(click.ParamType):
         return numbers
 
 
-class Moment(click.ParamType):
+class Moment(click.ParamType):  # type: ignore[type-arg]
     """A date, or a number of seconds. A day with no time ends a period at its last moment."""
 
     name = "TIME"
@@ -53,7 +53,7 @@ class Moment(click.ParamType):
         return time + DAY if param.name == "end" and ":" not in value else time
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType):  # type: ignore[type-arg]
     name = "DURATION"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> float:

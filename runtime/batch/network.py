@@ -122,7 +122,7 @@ def _known_spots(
         if len(point := survey.stated.get(name, ())) >= dim:
             spots[node] = frame.to_metres(point[:dim])
         elif name in fixes:
-            points = frame.to_metres(frame.from_lonlat([fix.lonlat for fix in fixes[name]]))
+            points = frame.to_metres(frame.from_lonlat(np.array([f.lonlat for f in fixes[name]])))
             spots[node], std = np.median(points, axis=0), fixes[name][-1].std or std or GPS_STD
         if std and node in spots:
             stds[node] = std

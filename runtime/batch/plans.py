@@ -82,7 +82,7 @@ def prepare(
         if selection.box or interpolate:
             raise ValueError("the history gives no positions for its nodes; give them with --nodes")
         return history
-    history = stations.only_placed(history, np.isfinite(history.coords).all(axis=1))
+    history = stations.only_placed(history, np.isfinite(history.coords[:, 0]))
     assert history.coords is not None
     if interpolate or history.tracks is not None:
         frame = stations.frame_of(history.geographic, layout)
@@ -96,12 +96,12 @@ def prepare(
 
 def _area(selection: Selection, layout: Layout, frame: Frame) -> Region | None:
     if selection.box:
-        return Region.box(*selection.box, frame)
+        return Region.box(selection.box, frame)
     return Region.polygon(layout.site.outline, Frame.of(layout)) if layout.site.outline else None
 
 
 def _around(history: History, frame: Frame) -> Region:
-    points = np.reshape(history.coords if history.tracks is None else history.tracks, (-1, 2))
+    points = np.asarray(history.coords if history.tracks is None else history.tracks).reshape(-1, 2)
     points = points[np.isfinite(points).all(axis=1)]
     if frame.geographic:
         points = wrap(points, central_longitude(points[:, 0]))
@@ -109,7 +109,7 @@ def _around(history: History, frame: Frame) -> Region:
     bounds = np.array([points.min(axis=0) - margin, points.max(axis=0) + margin])
     if frame.geographic:
         bounds[:, 1] = bounds[:, 1].clip(-90, 90)
-    return Region.box(*bounds.ravel().tolist(), frame=frame)
+    return Region.box(bounds.ravel().tolist(), frame)
 
 
 def learn(
@@ -176,7 +176,8 @@ def score(plan: Plan, path: Path) -> float:
 
 
 def curve(model: FieldModel) -> Columns:
-    assert model.held_out
+    if model.held_out is None:
+        raise ValueError("the history is too short to give a curve of held-out errors")
     return {"sensors": model.held_out.sensors.tolist(), "error": [*_short(model.held_out.errors)]}
 
 
@@ -196,9 +197,12 @@ def describe(history: History) -> str:
 
 
 def report(model: FieldModel) -> Iterator[str]:
-    assert model.held_out
-    errors, chosen, unit = model.held_out.errors, len(model.sites), f" {model.unit}".rstrip()
+    chosen, unit = len(model.sites), f" {model.unit}".rstrip()
     yield f"Expected error with {chosen} sensors: {model.expected_error():.3g}{unit} RMS"
+    if model.held_out is None:
+        yield "The history is too short to test that on held-out steps"
+        return
+    errors = model.held_out.errors
     counts = np.unique(np.r_[np.linspace(0, len(errors) - 1, 9).round(), chosen].astype(int))
     yield "Held-out error by number of sensors:"
     yield "  " + "  ".join(f"{number}: {errors[number]:.3g}" for number in counts)

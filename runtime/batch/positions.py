@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ MAX_LISTED = 20
 
 def solve(network: Network, method: str) -> Fix:
     arguments = network.pairs, network.measured, network.dim, network.anchors or None
-    options = {
+    options: dict[str, Any] = {
         "nodes": len(network.names),
         "anchor_std": network.anchor_std,
         "heights": network.heights,

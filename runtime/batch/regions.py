@@ -1,5 +1,6 @@
 """Areas named on the command line, as masks over a field's sites."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,9 +30,10 @@ class Region:
         return cls(shapely.make_valid(shapely.Polygon(points)), frame)
 
     @classmethod
-    def box(cls, west: float, south: float, east: float, north: float, frame: Frame) -> "Region":
+    def box(cls, bounds: Sequence[float], frame: Frame) -> "Region":
         import shapely
 
+        west, south, east, north = bounds
         east += 360 * (frame.geographic and east < west)
         return cls(shapely.box(west, south, east, north), frame)
 
@@ -73,8 +75,8 @@ class Region:
         lower, upper = np.reshape(shape.bounds, (2, 2))
         counts = np.clip((upper - lower) / np.sqrt(shape.area / CELLS), 2, 1000).astype(int)
         axes = map(np.linspace, lower, upper, counts)
-        points: Floats = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
-        return points[shapely.intersects_xy(shape, points)]
+        points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+        return np.asarray(points[shapely.intersects_xy(shape, points)])
 
 
 def region_file(text: str) -> tuple[Path, str | None]:

@@ -130,4 +130,4 @@ def _by_place(stored: Stored, history: History, frame: Frame, nodes: Path | None
         )
         history = replace(history, coords=own, tracks=tracks, geographic=target.geographic)
     history = stations.placed(history, points, target.geographic)
-    return stations.only_placed(history, np.isfinite(np.asarray(history.coords)).all(axis=1))
+    return stations.only_placed(history, np.isfinite(np.asarray(history.coords)[:, 0]))

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,6 +119,7 @@ class Samples:
     times: Array
     nodes: Array  # indices into `names`
     names: list[str]
+    named_by: Literal["id", "file", "place"] = "id"
     values: Array  # NaN in a sample that only says where its node is
     places: Array  # (sample, 2), NaN where not stated
     geographic: bool = False

@@ -131,6 +131,7 @@ def _variable(path: Path, dataset: Any, selection: Selection) -> Any:
     for fits in (
         lambda v: selection.expected == v.name,
         lambda v: _clock(dataset, v) is not None,
+        lambda v: not _text(v, "flag_meanings"),
         lambda v: not _COMPANION.search(f"{about[v.name]} {v.name.lower()}"),
         lambda v: about[v.name] in title or f"{v.name.lower():_>3}_" in f"_{title}_",  # OISST
     ):

@@ -1,6 +1,6 @@
 """Joining what several files hold into one history."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,7 @@ def tabulate(parts: list[Samples], step: float | None = None) -> History:
     Values that share a cell are averaged, and a binned row takes the time of its last value.
     """
     unit = next((part.unit for part in parts if part.unit), None)
-    names, numbers = index([name for part in parts for name in part.names])
+    names, numbers = index(list(_names(parts)))
     starts = np.cumsum([0, *(len(part.names) for part in parts)])
     nodes = np.concatenate([numbers[at + p.nodes] for at, p in zip(starts, parts, strict=False)])
     values = np.concatenate([in_unit(p.values, p.unit, unit, p.names[0]) for p in parts])
@@ -32,16 +32,29 @@ def tabulate(parts: list[Samples], step: float | None = None) -> History:
     shape = _checked_shape(len(row_times), len(names))
     geographic = any(part.geographic for part in parts)
     coords, tracks = _whereabouts(places, rows, nodes, shape, geographic)
-    return History(
+    history = History(
         values=_means(values, rows * len(names) + nodes, shape),
         times=row_times,
         coords=coords,
         geographic=geographic,
-        names=np.array(names),
+        names=None if all(part.named_by == "place" for part in parts) else np.array(names),
         tracks=tracks,
         quantity=parts[0].quantity,
         unit=unit,
     )
+    return history.take(np.ones(shape[0], bool), np.isin(np.arange(shape[1]), nodes))
+
+
+def _names(parts: list[Samples]) -> Iterator[str]:
+    """Every part's nodes. A station with no id is known by its place, and named by a file."""
+    stations: dict[tuple[float, ...], str] = {}
+    for part in parts:
+        if part.named_by == "file" and (part.places == part.places[0]).all():
+            name = part.names[0]
+            spare = f"{name}_{len(stations) + 1}" if name in stations.values() else name
+            yield stations.setdefault(tuple(part.places[0]), spare)
+        else:
+            yield from part.names
 
 
 def _checked_shape(steps: int, sites: int) -> tuple[int, int]:

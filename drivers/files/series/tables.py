@@ -1,7 +1,9 @@
 """Time series in tables: long, wide (a column for each site), or one file for each station."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -18,7 +20,10 @@ NEEDS = "time,node,quantity,value, or a time and a column for each site or quant
 
 
 def read_series(path: Path, selection: Selection) -> History | Samples:
-    table = Table(read_sheet(path, _is_header, NEEDS))
+    sheet = read_sheet(path, _is_header, NEEDS)
+    if not _is_timed(sheet.header) and not sheet.header[0].strip():  # as pandas writes an index
+        sheet = replace(sheet, header=["time", *sheet.header[1:]])
+    table = Table(sheet)
     axes = _axes(table)
     if not (table.find("node") or table.find("value") or axes):
         columns = numeric_columns(table)
@@ -29,8 +34,13 @@ def read_series(path: Path, selection: Selection) -> History | Samples:
 
 def _is_header(cells: list[str]) -> bool:
     has = roles(parse_header(cells))
-    timed = has & {"time", "date"} or {"year", "month"} <= has
-    return len(has) > 1 and bool(timed or {"node", "value"} <= has)
+    indexed = len(has) > 1 and not cells[0].strip() and all(map(str.strip, cells[1:]))
+    return len(has) > 1 and (_is_timed(cells) or {"node", "value"} <= has or indexed)
+
+
+def _is_timed(cells: list[str]) -> bool:
+    has = roles(parse_header(cells))
+    return bool(has & {"time", "date"}) or {"year", "month"} <= has
 
 
 def _axes(table: Table) -> str | None:
@@ -112,7 +122,7 @@ def _long(table: Table, axes: str | None, selection: Selection) -> Samples:
     if axes:
         places = np.array(read_axes(table, axes == "lonlat")[:2]).T
     times = _times(table, np.isfinite(values))
-    names, nodes = _nodes(table, values, times, places)
+    named_by, names, nodes = _nodes(table, values, times, places)
     if (depth := table.find("depth")) and depth != column:
         _keep_depth(table, np.array(table.lengths(depth)), values, times + 1j * nodes, selection)
     kept = (np.isfinite(values) | np.isfinite(places).all(axis=1)) & np.isfinite(times)
@@ -120,6 +130,7 @@ def _long(table: Table, axes: str | None, selection: Selection) -> Samples:
         times=times[kept],
         nodes=nodes[kept],
         names=names,
+        named_by=named_by,
         values=values[kept],
         places=places[kept],
         geographic=axes == "lonlat" or bool(selection.geographic),
@@ -163,16 +174,18 @@ def _unify_units(table: Table, column: Column, values: Array) -> str | None:
     return first and canonical(first)
 
 
-def _nodes(table: Table, values: Array, times: Array, places: Array) -> tuple[list[str], Array]:
+def _nodes(
+    table: Table, values: Array, times: Array, places: Array
+) -> tuple[Literal["id", "file", "place"], list[str], Array]:
     """By the table's ids; else by place, if many report at once; else the file is one node."""
     if column := table.find("node"):
-        return index(table.ids(column, values.tolist()))
+        return "id", *index(table.ids(column, values.tolist()))
     if len(np.unique(times)) < len(times) / 1.5 and np.isfinite(places).all():
         distinct, nodes = np.unique(places @ [1, 1j], return_inverse=True)
         if len(distinct) > 1:
-            return [f"{place.real:.9g} {place.imag:.9g}" for place in distinct], nodes
+            return "place", [f"{place.real:.9g} {place.imag:.9g}" for place in distinct], nodes
     station = re.split(r"[ _]-[ _]", table.path.stem)[0]
-    return [station], np.zeros(table.length, np.intp)
+    return "file", [station], np.zeros(table.length, np.intp)
 
 
 def _keep_depth(

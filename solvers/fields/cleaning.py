@@ -146,6 +146,10 @@ def _blank_absurd_values(data: Singles, span: float | None) -> float:
     return span
 
 
+def most_modes(sites: int) -> int:
+    return int(np.clip(_FACTOR / sites, 64, 200))
+
+
 def clean(history: History, areas: Floats, progress: Progress) -> LowRank:
     """Factor a (time, site) history. Sites whose `areas` are zero do not shape the patterns.
 
@@ -154,7 +158,7 @@ def clean(history: History, areas: Floats, progress: Progress) -> LowRank:
     steps, count = history.shape
     sites = np.flatnonzero(areas)
     sample = _Columns(history, thinned(sites, max(_SAMPLE // steps, 1000)))
-    rank = min(steps - 1, len(sample.mean), int(np.clip(_FACTOR / count, 64, 200)))
+    rank = min(steps - 1, len(sample.mean), most_modes(count))
     top = min(rank - 1, int(_FILL * min(steps, len(sample.mean)) * sample.known.mean()))
     whole = len(sample.mean) == len(sites)
     basis = _learn(sample, areas[sample.sites].astype(np.float32), rank, top, whole)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fieldfix.solvers.arrays import Floats, Indices
-from fieldfix.solvers.fields.blocks import quadratic_forms
 from fieldfix.solvers.fields.cleaning import LowRank
 from fieldfix.solvers.fields.cycle import NO_CYCLE, possible_cycles
 from fieldfix.solvers.fields.model import DEFAULT_MEMORY, FieldModel
@@ -40,10 +39,7 @@ class Lesson:
         history, design = self.history, self._design(self.periods)
         fit = Gaussian.fit(history.scores, design)
         patterns, offset, cycle = history.patterns, fit.coefficients[0], fit.coefficients[1:]
-        residual = history.residual + quadratic_forms(patterns, fit.doubtful).clip(0)
-        # A short history cannot show that a site is steady, so each leans a little to the typical.
-        present = np.isfinite(history.mean)
-        residual += present * np.median(residual[present]) / len(history.scores)
+        residual = fit.residual(history)
         return FieldModel(
             mean=history.mean + patterns @ offset.astype(np.float32),
             modes=patterns @ np.hstack([cycle.T, fit.root]).astype(np.float32),

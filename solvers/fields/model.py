@@ -181,8 +181,9 @@ class FieldModel:
             x, y = np.asarray(at, dtype=float)[number]
             raise ValueError(f"sensor {number} at ({x:g}, {y:g}) is off the grid, or on land")
         # Another unit puts most readings far from the history, in spreads and in proportion.
-        limits = np.maximum(8 * self.spread, 0.25 * np.abs(seen.mean))
-        strange = np.abs(readings - seen.mean) > limits
+        far = max(8 * self.spread, 2.5 * self.overall_variance**0.5)
+        sizes = np.maximum(np.abs(readings), np.abs(seen.mean))
+        strange = np.abs(readings - seen.mean) > np.maximum(far, 0.45 * sizes)
         if self.learned and strange.sum() > max(1, 0.7 * np.isfinite(readings).sum()):
             usual = f"{np.median(seen.mean):.4g} {self.unit}".strip()
             raise ValueError(

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.fields.blocks import blocks
-from fieldfix.solvers.fields.cleaning import History, clean
+from fieldfix.solvers.fields.cleaning import History, clean, most_modes
 from fieldfix.solvers.fields.constraints import Constraints, Layout, Rules
 from fieldfix.solvers.fields.cycle import as_seconds
 from fieldfix.solvers.fields.grid import area_shares, as_coords, grid_of, in_metres
@@ -16,6 +16,7 @@ from fieldfix.solvers.fields.learning import Lesson
 from fieldfix.solvers.fields.model import ErrorCurve, FieldModel
 from fieldfix.solvers.fields.placement import Progress, Search, check_method
 from fieldfix.solvers.fields.rsspin import RsspinFit, rsspin
+from fieldfix.solvers.fields.smooth import with_smooth_residual
 from fieldfix.solvers.fields.validation import Trial
 from fieldfix.solvers.fields.views import view_from_sites
 
@@ -54,7 +55,8 @@ def plan(
     if places is not None and len(places) != len(present):
         raise ValueError(f"got coords for {len(places)} sites, but a history of {len(present)}")
     areas = area_shares(None if places is None else grid_of(places, present, geographic), present)
-    rules = Rules(constraints, present, None if places is None else in_metres(places, geographic))
+    points = None if places is None else in_metres(places, geographic)
+    rules = Rules(constraints, present, points)
     allowed = np.flatnonzero(~rules.forbidden)
     if not len(allowed):
         raise ValueError("every site with data is forbidden")
@@ -65,6 +67,8 @@ def plan(
     model = replace(
         lesson.model(), coords=places, geographic=geographic, quantity=quantity, unit=unit
     )
+    if points is not None and method == "auto":
+        model = with_smooth_residual(model, points, most_modes(len(points)) - len(values))
     search = Search([view_from_sites(model)], rules)
 
     def planned(count: int) -> FieldModel:
@@ -143,7 +147,7 @@ def _enough(model: FieldModel, search: Search, lesson: Lesson, target: float, mo
     while True:
         count = min(max(2 * count, len(layout)), most)
         layout = search.grown(layout, count, reserve=False)
-        errors = _held_out(model, lesson.trial(count), layout)
+        _, errors = _held_out(model, lesson.trial(count), layout)
         for number in range(max(len(search.rules.fixed), 1), len(errors)):
             if errors[number] <= target**2 and not search.rules.breach(layout[:number]):
                 return number
@@ -157,12 +161,14 @@ def _out_of_reach(target: float, error: float, count: int) -> ValueError:
     )
 
 
-def _held_out(model: FieldModel, trial: Trial, layout: Layout) -> Floats:
-    """Mean square errors along a layout: those predicted, plus the optimism found in the trial."""
+def _held_out(model: FieldModel, trial: Trial, layout: Layout) -> tuple[Floats, Floats]:
+    """Mean square errors along a layout: as predicted, and with the trial's optimism added."""
     predicted = replace(model, sites=np.array(layout, np.intp)).expected_errors() ** 2
     counts = np.arange(len(predicted))
     optimism = np.interp(counts, np.arange(len(trial.optimism)), trial.optimism)
-    return predicted + np.maximum(optimism, 0) * (1 - counts / np.isfinite(model.mean).sum())
+    return predicted, predicted + np.maximum(optimism, 0) * (
+        1 - counts / np.isfinite(model.mean).sum()
+    )
 
 
 def _calibrated(model: FieldModel, search: Search, lesson: Lesson, layout: Layout) -> FieldModel:
@@ -170,7 +176,7 @@ def _calibrated(model: FieldModel, search: Search, lesson: Lesson, layout: Layou
     count = len(layout)
     longer = search.grown(layout, count + max(count // 2, 10), reserve=False)
     trial = lesson.trial(len(longer))
-    errors = _held_out(model, trial, longer)
+    predicted, errors = _held_out(model, trial, longer)
     unforeseen, overconfidence = trial.calibration(count)
     model = replace(
         model,
@@ -178,7 +184,11 @@ def _calibrated(model: FieldModel, search: Search, lesson: Lesson, layout: Layou
         unforeseen=unforeseen.astype(np.float32),
         overconfidence=overconfidence,
     )
-    errors = np.maximum(errors + model.expected_error() ** 2 - errors[count], 0)
+    final = model.expected_error() ** 2
+    errors = np.maximum(errors + final - errors[count], predicted)
+    # Where held-out steps gain nothing from a sensor, the curve stays level.
+    errors[:count] = np.maximum(errors[:count], final)
+    errors = np.minimum.accumulate(errors)
     return replace(model, held_out=ErrorCurve(np.arange(len(errors)), np.sqrt(errors)))
 
 

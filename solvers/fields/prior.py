@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldfix.solvers.arrays import Floats, Indices, Singles
-from fieldfix.solvers.fields.blocks import blocks, thinned, whitener
+from fieldfix.solvers.arrays import Floats, Indices
+from fieldfix.solvers.fields.blocks import thinned
 from fieldfix.solvers.fields.constraints import Constraints, Rules
 from fieldfix.solvers.fields.grid import as_coords, as_positions, distances, in_metres
 from fieldfix.solvers.fields.model import FieldModel
 from fieldfix.solvers.fields.placement import Search
 from fieldfix.solvers.fields.screening import WILD
+from fieldfix.solvers.fields.smooth import matern, smooth_modes, spread_knots
 from fieldfix.solvers.fields.views import view_from_sites
 
 _KNOTS = 160
@@ -60,7 +61,7 @@ def space_filling(
     if not 1 <= n <= len(places):
         raise ValueError(f"cannot place {n} sensors on {len(places)} sites")
     points = in_metres(places, geographic)
-    spacing = _knots(points, n + 1)[1] or 1.0
+    spacing = spread_knots(points, n + 1)[1]
     model = _process(points, 1.5 * spacing, 3 * n + 60, level=0, variance=1)
     model = replace(model, coords=places, geographic=geographic, noise=_USUAL_NOISE)
     rules = Rules(constraints or Constraints(), np.ones(len(places), bool), points)
@@ -68,21 +69,10 @@ def space_filling(
     return np.array(search.ordered(search.best(n)), np.intp)
 
 
-def smooth_modes(points: Floats, length: float, count: int) -> Singles:
-    """(site, count) modes of a unit Matern process, as seen through evenly spread knots."""
-    knots = _knots(points, count)[0]
-    among = _matern(distances(knots, knots) / length) + 1e-6 * np.eye(len(knots))
-    white = whitener(among)
-    modes = np.empty((len(points), len(knots)), np.float32)
-    for block in blocks(*modes.shape):
-        modes[block] = _matern(distances(points[block], knots) / length) @ white.T
-    return modes
-
-
 def _process(
     points: Floats, length: float, knots: int, level: float, variance: float
 ) -> FieldModel:
-    shapes = smooth_modes(points, length, knots)
+    shapes = smooth_modes(points, spread_knots(points, knots)[0], length)
     left = np.maximum(1 - np.vecdot(shapes, shapes), 1e-5)
     # The level is itself uncertain, which one flat mode expresses.
     modes = np.hstack([np.ones((len(points), 1), np.float32), shapes])
@@ -97,24 +87,8 @@ def _process(
     )
 
 
-def _matern(apart: Floats) -> Floats:
-    scaled = 5**0.5 * apart
-    return (1 + scaled + scaled**2 / 3) * np.exp(-scaled)
-
-
 def _diameter(points: Floats) -> float:
     return float(np.linalg.norm(np.ptp(points, axis=0))) or 1.0
-
-
-def _knots(points: Floats, count: int) -> tuple[Floats, float]:
-    """Points picked each as far as can be from those before, and the last such distance."""
-    pool = np.asfortranarray(points[thinned(np.arange(len(points)), max(4000, 4 * count))])
-    picks, apart, gap = [0], distances(pool[:1], pool)[0], 0.0
-    while len(picks) < count and apart.any():
-        picks.append(int(apart.argmax()))
-        gap = float(apart[picks[-1]])
-        apart = np.minimum(apart, distances(pool[picks[-1:]], pool)[0])
-    return pool[picks], gap
 
 
 def _fitted(apart: Floats, values: Floats) -> tuple[float, float, float, float]:
@@ -130,7 +104,7 @@ def _fitted(apart: Floats, values: Floats) -> tuple[float, float, float, float]:
     for _ in range(3):
         among, kept = apart[np.ix_(trusted, trusted)], departures[trusted]
         variance, length, noise = _likeliest(among, kept, typical**2)
-        precision = np.linalg.inv(1 + _matern(among / length) + noise * np.eye(len(kept)))
+        precision = np.linalg.inv(1 + matern(among / length) + noise * np.eye(len(kept)))
         misses = np.abs(precision @ kept) / np.sqrt(precision.diagonal())
         # Only a miss that leads its neighbours is a fault: the rest are its echoes.
         wild = (misses > WILD * 1.5 * np.median(misses)) & (misses > 0.7 * misses.max())
@@ -146,7 +120,7 @@ def _likeliest(apart: Floats, departures: Floats, typical: float) -> tuple[float
     """Variance, length and share of noise, with a weak pull to usual values."""
     count, best = len(departures), (np.inf, typical, _USUAL_LENGTH, _USUAL_NOISE)
     for length in _LENGTHS:
-        strengths, axes = np.linalg.eigh(1 + _matern(apart / length))
+        strengths, axes = np.linalg.eigh(1 + matern(apart / length))
         totals = strengths + _NOISES[:, None]
         variances = (((departures @ axes) ** 2 / totals).sum(axis=1) + typical) / count
         costs = count * np.log(variances) + np.log(totals).sum(axis=1)

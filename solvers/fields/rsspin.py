@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldfix.solvers.arrays import Floats, Indices, Singles
+from fieldfix.solvers.arrays import Flags, Floats, Indices, Singles
 from fieldfix.solvers.fields.blocks import blocks
 
 _EXTRAPOLATION_LIMIT = 0.5  # the paper's delta
+_Product = tuple[Singles, Singles]  # A and C X
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ def rsspin(
     alpha: float | None = None,
     beta: float | None = None,
     gamma: float | None = None,
-    iterations: int = 150,
+    iterations: int = 100,
 ) -> RsspinFit:
     """Choose `count` sensors for a (site, time) history with NaN where it is missing.
 
@@ -147,34 +148,38 @@ def _shrink_columns(stepped: Singles, threshold: float, fallback: Singles) -> Si
     return np.asarray(shrunk / np.linalg.norm(shrunk, axis=1, keepdims=True))
 
 
-def _regress(filled: Singles, selection: Singles) -> tuple[Singles, Singles]:
-    """Equation 24 on the filled history, which lowers the weighted equation 23. Gives A and C X."""
+def _regress(filled: Singles, selection: Singles) -> _Product:
+    """Equation 24 on the filled history, which lowers the weighted equation 23."""
     signals = selection @ filled
-    exact = signals.astype(float)
+    return filled @ _solved(signals, signals).T, signals
+
+
+def _solved(rows: Singles, right: Singles) -> Singles:
+    """(rows rows')^-1 right, even if the rows are not independent."""
+    exact = rows.astype(float)
     gram = exact @ exact.T
-    ridge = (1e-9 * gram.trace() + 1e-20) * np.eye(len(gram))
-    return filled @ np.linalg.solve(gram + ridge, exact).T.astype(np.float32), signals
+    ridge = (1e-8 * gram.trace() + 1e-20) * np.eye(len(gram))
+    return np.linalg.solve(gram + ridge, right).astype(np.float32)
 
 
 def _reweigh(
-    data: Singles,
-    known: ArrayLike,
-    filled: Singles,
-    factors: tuple[Singles, Singles],
-    beta: float,
-    gamma: float,
+    data: Singles, known: Flags, filled: Singles, fit: _Product, beta: float, gamma: float
 ) -> tuple[float, float]:
-    """Update W and refill the history. Gives F + H, and the weighted mean square residual."""
+    """Update W and refill the history. Gives F + H, and the weighted mean square residual.
+
+    A C X merely repeats a gap in a chosen site, so the fill is the projection on A of every site.
+    """
+    reconstruction, signals = fit
+    consensus = _solved(reconstruction.T, reconstruction.T @ filled)
     objective = misfit = weight = 0.0
     for block in blocks(*data.shape):
-        fit, seen = factors[0][block] @ factors[1], np.asarray(known)[block]
-        residuals = (data[block] - fit) * seen
-        squares = residuals**2
-        weights = noise_weights(squares, beta, gamma) * seen
-        np.add(fit, weights * residuals, out=filled[block])
+        squares = ((data[block] - reconstruction[block] @ signals) * known[block]) ** 2
+        weights = noise_weights(squares, beta, gamma) * known[block]
+        fill = reconstruction[block] @ consensus
+        np.add(fill, weights * (data[block] - fill), out=filled[block])
         # At the best W, an entry's share of F + H is a soft minimum of residual^2 / 2 and beta.
         softness = gamma * np.log(np.maximum(weights, 1 - weights))
-        objective += float((np.minimum(squares / 2, beta) + softness).sum(dtype=float))
+        objective += float((np.minimum(squares / 2, beta) + softness).sum())
         misfit += float(np.vdot(weights, squares))
         weight += float(weights.sum())
     return objective, misfit / max(weight, 1)

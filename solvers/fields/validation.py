@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fieldfix.solvers.arrays import Floats, Indices, Singles
+from fieldfix.solvers.arrays import Floats, Indices
 from fieldfix.solvers.fields.belief import Belief, View
 from fieldfix.solvers.fields.blocks import quadratic_forms, thinned, whitener
 from fieldfix.solvers.fields.cleaning import LowRank
@@ -49,6 +49,14 @@ class Gaussian:
         level = variances[int(place)] if place < rank else variances[-1] * (rank / place) ** 2
         kept = variances**2 / (variances + level + 1e-300)
         return cls(coefficients, axes * np.sqrt(kept), (axes * (variances - kept)) @ axes.T)
+
+    def residual(self, history: LowRank, sites: Indices | slice = slice(None)) -> Floats:
+        """The variance at each site that the root does not carry."""
+        doubtful = quadratic_forms(history.patterns[sites], self.doubtful).clip(0)
+        residual, present = history.residual[sites] + doubtful, np.isfinite(history.mean[sites])
+        # A short history cannot show that a site is steady, so each gets a little of the typical.
+        typical = np.sqrt(residual[present]).mean() ** 2
+        return np.asarray(residual + present * typical * 3 / len(history.scores))
 
 
 def regressors(steps: int, seconds: Floats | None, periods: Floats) -> Floats:
@@ -95,9 +103,10 @@ class _Fold:
         self._assumed = fit.root @ fit.root.T + fit.doubtful
 
         patterns, residual = history.patterns[pool], history.residual[pool]
-        noise = residual + quadratic_forms(patterns, fit.doubtful).clip(0)
         loadings = patterns @ fit.root.astype(np.float32)
-        view = View.of(loadings, noise, np.zeros(len(pool)), fit.root.T @ fit.root, 0)
+        view = View.of(
+            loadings, fit.residual(history, pool), np.zeros(len(pool)), fit.root.T @ fit.root, 0
+        )
         picks = _greedy(view, count)
         self._sites = pool[picks]
 

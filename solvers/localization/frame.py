@@ -9,8 +9,9 @@ from fieldfix.solvers.arrays import Flags, Floats
 
 def align(points: Floats, source: Floats, target: Floats, weights: Floats | None = None) -> Floats:
     """Move `points` by the rotation, reflection and shift that best take `source` to `target`."""
-    origin, goal = (np.average(spots, axis=0, weights=weights) for spots in (source, target))
-    weighted = (source - origin).T * (1 if weights is None else weights)
+    shares = np.full(len(source), 1 / len(source)) if weights is None else weights / weights.sum()
+    origin, goal = shares @ source, shares @ target
+    weighted = (source - origin).T * shares
     left, _, right = np.linalg.svd(weighted @ (target - goal))
     moved: Floats = (points - origin) @ (left @ right) + goal
     return moved

@@ -10,6 +10,7 @@ from fieldfix.solvers.localization.start import is_multi_hop, shortest_paths
 
 MOST_NODES = 2000
 TOO_LARGE = f'ER-GoDEC takes at most {MOST_NODES} nodes; use method="auto"'
+TOLERANCE = 3e-5  # on the relative change of the residual
 MOST_ITERATIONS = 1500
 
 
@@ -81,13 +82,15 @@ def er_godec(
             low_rank = project_on_cones(low_rank)
         misfit = np.where(measured, data - low_rank, 0)
         if threshold is None:
+            # λ drifts to the median misfit. A quick fall would strand nodes that are still far off.
             typical = float(np.median(np.abs(misfit[graph.a, graph.b])))
-            cut = max(min(typical, cut) if index else max(typical, cut), 0.9 * cut)
+            cut = min(max(typical, 0.97 * cut), 1.03 * cut)
         noise = np.clip(misfit, -cut, cut)
         outliers = misfit - noise  # soft thresholding
         fill = np.where(measured, 0, -low_rank)
         history.append(float(np.vdot(noise, noise) / size))
-        if (index and abs(history[-1] - history[-2]) <= 2e-4 * history[-1]) or history[-1] < 1e-14:
+        steady = index > 1 and np.ptp(history[-3:]) <= 2 * TOLERANCE * history[-1]
+        if steady or history[-1] < 1e-14:
             break
     return Decomposition(low_rank, outliers, fill, cut, tuple(history))
 

@@ -42,12 +42,31 @@ class Graph:
         first = self.arcs.first[node]
         return self.arcs.target[first : first + self.degree[node]]
 
+    def around(self, node: int) -> Flags:
+        """The node and its neighbours."""
+        flags = np.zeros(self.nodes, bool)
+        flags[self.neighbours(node)] = flags[node] = True
+        return flags
+
     def leaving(self, nodes: Indices) -> Indices:
         """The arcs that leave these nodes, node after node."""
         counts = self.degree[nodes]
         shifts = self.arcs.first[nodes] - (np.cumsum(counts) - counts)
         arcs: Indices = np.repeat(shifts, counts) + np.arange(counts.sum())
         return arcs
+
+    def heard_from(self, nodes: Indices) -> Indices:
+        """How many links each node has to these nodes."""
+        return np.bincount(self.arcs.target[self.leaving(nodes)], minlength=self.nodes)
+
+    def closure(self, seed: Flags, links: int) -> Flags:
+        """The seed, and again and again every node with this many links into it."""
+        inside, fresh, heard = seed.copy(), np.flatnonzero(seed), np.zeros(self.nodes, np.intp)
+        while len(fresh) and not inside.all():
+            heard += self.heard_from(fresh)
+            fresh = np.flatnonzero((heard >= links) & ~inside)
+            inside[fresh] = True
+        return inside
 
     def total(self, at_a: Floats | Flags, at_b: Floats | Flags | None = None) -> Floats:
         """Each node's sum of a value per link, which may differ between the two ends."""

@@ -27,7 +27,7 @@ def lay_out(network: Network, shaper: Shaper, rigid: bool = False) -> Floats:
     for root in np.flatnonzero(shaped):
         members = part == root
         if anchors.any():
-            members[graph.arcs.target[graph.leaving(np.flatnonzero(members))]] = True
+            members |= graph.heard_from(np.flatnonzero(members)) > 0
         group = network.among(members)
         shape = _lay_out_part(group.with_anchor_ties(), members, shaper)
         positions[members] = shape if rigid else _moored(group, shape)
@@ -66,14 +66,12 @@ def _right_way_up(shape: Floats, survey: Survey) -> Floats:
     """Anchors in one plane fit a shape and its mirror image alike; heights or the side decide."""
     if survey.dim == 2 or survey.anchors.sum() < 3:
         return shape
-    centre, normal = survey.plane
-    image = shape - 2 * np.outer((shape - centre) @ normal, normal)
 
     def misfit(points: Floats) -> float:
         misses = (points - survey.known)[np.isfinite(survey.std)]
         return float(np.abs(misses).sum() + survey.trespass(points).sum())
 
-    return min(shape, image, key=misfit)
+    return min(shape, survey.mirrored(shape), key=misfit)
 
 
 def _moored(network: Network, shape: Floats) -> Floats:
@@ -111,7 +109,7 @@ def spread(network: Network, positions: Floats, core: Flags, mixture: Mixture) -
         chosen = seats.margin >= min(8, seats.margin.max())
         waves.append(nodes[chosen])
         positions[waves[-1]], done[waves[-1]] = seats.best[chosen], True
-        heard += np.bincount(graph.arcs.target[graph.leaving(waves[-1])], minlength=graph.nodes)
+        heard += graph.heard_from(waves[-1])
         _refine_front(network, positions, np.concatenate(waves[-6:]), done, mixture)
     return positions
 
@@ -119,9 +117,8 @@ def spread(network: Network, positions: Floats, core: Flags, mixture: Mixture) -
 def _refine_front(
     network: Network, positions: Floats, front: Indices, done: Flags, mixture: Mixture
 ) -> None:
-    members = np.zeros_like(done)
-    members[network.graph.arcs.target[network.graph.leaving(front)]] = members[front] = True
-    members &= done
+    members = done & (network.graph.heard_from(front) > 0)
+    members[front] = True
     std = np.zeros_like(positions)
     std[front] = np.where(network.survey.std[front] > 0, np.inf, 0)
     descent = Descent(

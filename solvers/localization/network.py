@@ -22,6 +22,7 @@ class Survey:
     known: Floats  # (n, dim); 0 where unknown
     std: Floats  # (n, dim); 0 where exact, inf where unknown
     side: int = 0  # 1 above the anchors, -1 below
+    suspects: tuple[int, ...] = ()  # anchors whose stated position has been set aside
 
     @classmethod
     def of(
@@ -99,10 +100,16 @@ class Survey:
         """The positions, with every exactly known coordinate put in."""
         return np.where(self.std == 0, self.known, positions)
 
-    def loosen(self, node: int, std: float) -> Self:
-        loose = self.std.copy()
-        loose[node] = std
-        return replace(self, std=loose)
+    def mirrored(self, points: Floats) -> Floats:
+        """Points (n, dim) reflected across the anchors' plane."""
+        centre, normal = self.plane
+        return points - 2 * np.outer((points - centre) @ normal, normal)
+
+    def suspect(self, anchor: int) -> Self:
+        """With this anchor treated as any other node."""
+        std = self.std.copy()
+        std[anchor] = np.inf
+        return replace(self, std=std, suspects=(*self.suspects, anchor))
 
     def forgotten(self) -> Self:
         return type(self)(self.known, np.full_like(self.std, np.inf))
@@ -114,7 +121,7 @@ class Survey:
         return replace(self, known=known, std=std, side=0)
 
     def among(self, members: Flags) -> Self:
-        return replace(self, known=self.known[members], std=self.std[members])
+        return type(self)(self.known[members], self.std[members], self.side)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization.graph import Graph
 
-DENSE_SOLVE, DENSE_INVERSE = 450, 2500  # most unknowns
+DENSE_SOLVE, DENSE_INVERSE = 500, 2500  # most unknowns
 COVARIANCE_DRAWS = 200
 
 Inverse = Callable[[Floats], Floats]
@@ -54,13 +54,16 @@ class Normal:
     def solve(self, right: Floats, tolerance: float = 1e-6) -> Floats:
         if not self._coupled:
             return self._solve_blocks(right)
-        if right.size <= DENSE_SOLVE:
+        small = right.size <= DENSE_SOLVE
+        tries = right.size // 20 if small else 12 if self.factor else 30
+        if not small or (tries > 5 and tolerance > 0.01):
+            step = self._conjugate_gradients(right, tolerance, tries)
+            if step is not None:
+                return step
+        if small:
             return np.linalg.solve(self._dense, right.ravel()).reshape(right.shape)
-        step = self._conjugate_gradients(right, tolerance)
-        if step is None:
-            self.factor = self._factorize()
-            return self.factor(right)
-        return step
+        self.factor = self._factorize()
+        return self.factor(right)
 
     def eliminate(self, columns: Floats) -> tuple[Floats, Floats]:
         """For g unknowns shared by all links, whose derivatives are `columns` (g, k).
@@ -144,12 +147,12 @@ class Normal:
         factor = splu(half + half.T, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
         return lambda right: factor.solve(right.ravel()).reshape(right.shape)
 
-    def _conjugate_gradients(self, right: Floats, tolerance: float) -> Floats | None:
+    def _conjugate_gradients(self, right: Floats, tolerance: float, tries: int) -> Floats | None:
         precondition = self.factor or self._solve_blocks
         step, rest = np.zeros_like(right), right.copy()
         direction = precondition(rest)
         size = first = np.vdot(rest, direction)
-        for _ in range(12 if self.factor else 30):
+        for _ in range(tries):
             if size <= tolerance**2 * first:
                 return step
             image = self.gather(self.change(direction)) + self.precision * direction

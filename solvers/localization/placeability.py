@@ -81,7 +81,7 @@ class _Growth:
         heard, fresh = np.zeros(graph.nodes, np.intp), np.flatnonzero(seed)
         untried = np.zeros_like(seed)
         while len(fresh) and not firm.all():
-            news = np.bincount(graph.arcs.target[graph.leaving(fresh)], minlength=graph.nodes)
+            news = graph.heard_from(fresh)
             heard += news
             nodes = fresh = np.flatnonzero((news > 0) & ~firm & (heard >= least))
             if len(nodes):

@@ -53,6 +53,8 @@ class Solution:
         """(n, dim, dim), NaN unless placed. With no anchors, relative to the placed nodes."""
         survey, noise = self.network.survey, self.mixture.cautious_noise
         normal = linearize(self.network, self.positions, self.weights, noise)
+        # In line with its neighbours, a node is still held by the curvature of the ranges.
+        normal.precision += _where_slack(normal, 0.2 * noise / self.network.reach) * placed
         gauge = None
         if placed.any() and not survey.anchors.any():
             gauge = rigid_motions(self.positions, upright=survey.levelled.any())
@@ -182,6 +184,12 @@ def _curvature(network: Network, normal: Normal, weights: Floats, residuals: Flo
     """Damping for nodes almost in line with their neighbours, where a linear model overshoots."""
     lengths = np.maximum(network.ranges - residuals, 0.01 * network.reach)
     bend = np.abs(network.graph.total(weights * residuals / lengths))
-    blocks = normal.blocks + (normal.precision.T[:, :, None] * np.eye(network.survey.dim))
-    weakest = np.linalg.det(blocks) / np.einsum("nii->n", blocks) ** (network.survey.dim - 1)
-    return np.where(weakest < bend, bend, 0)
+    return _where_slack(normal, bend)
+
+
+def _where_slack(normal: Normal, stiffness: Floats | float) -> Floats:
+    """`stiffness` for the nodes that their links hold less firmly in some direction, else 0."""
+    dim = len(normal.precision)
+    blocks = normal.blocks + normal.precision.T[:, :, None] * np.eye(dim)
+    weakest = np.linalg.det(blocks) / np.einsum("nii->n", blocks) ** (dim - 1)
+    return np.where(weakest < stiffness, stiffness, 0)

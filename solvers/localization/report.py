@@ -121,9 +121,8 @@ def _disputed(best: Solution, rivals: Sequence[Solution], placed: Flags) -> tupl
 
 
 def _suspect_anchors(solution: Solution, stated: Survey) -> dict[int, str]:
-    released = stated.std[:, 0] < solution.network.survey.std[:, 0]
     shifts = np.linalg.norm(solution.positions - stated.known, axis=1)
     return {
         node: f"its ranges put it {shifts[node]:.3g} m from its stated position"
-        for node in np.flatnonzero(released).tolist()
+        for node in solution.network.survey.suspects
     }

@@ -41,10 +41,12 @@ def likeliest(network: Network, solve: Callable[[Network], list[Verdict]]) -> li
 
 def review(found: list[Verdict]) -> tuple[Verdict, list[Solution]]:
     """The best account of the ranges, and the rivals that it does not clearly beat."""
+    accounts = _accounts(found[0])
+    if len(found) == 1 and not accounts:
+        return found[0], []
     scored = [(verdict.solution.evidence, verdict) for verdict in found]
     for _ in range(MOST_SUSPECTS):
         top, best = scored[0]
-        accounts = _accounts(best)
         base = top - best.solution.evidence
         scored += [(base + other.solution.evidence - cost, other) for cost, other in accounts]
         scored.sort(key=lambda entry: -entry[0])
@@ -54,14 +56,32 @@ def review(found: list[Verdict]) -> tuple[Verdict, list[Solution]]:
         base = top - leader.solution.evidence
         further = search(leader.solution.network, leader)
         scored = [(base + other.solution.evidence, other) for other in further] + scored[1:]
+        accounts = _accounts(further[0])
     top, best = scored[0]
-    return best, [other.solution for score, other in scored[1:] if score > top - CLEAR_MARGIN]
+    return _hinted(best), [
+        other.solution for score, other in scored[1:] if score > top - CLEAR_MARGIN
+    ]
+
+
+def _hinted(best: Verdict) -> Verdict:
+    """If too few anchors are left, a wrong one may still tell the map from its mirror image."""
+    solution, survey = best.solution, best.solution.network.survey
+    if not survey.suspects or survey.anchors.sum() > survey.dim:
+        return best
+    std, suspects = survey.std.copy(), list(survey.suspects)
+    images = [solution.positions]
+    if survey.anchors.sum() == survey.dim and not survey.levelled[~survey.anchors].any():
+        images.append(survey.mirrored(solution.positions))
+    positions = min(images, key=lambda it: np.abs(it - survey.known)[suspects].sum())
+    std[suspects] = np.linalg.norm((positions - survey.known)[suspects], axis=1)[:, None] / 2
+    network = replace(solution.network, survey=replace(survey, std=std))
+    return Verdict(replace(solution, network=network, positions=positions))
 
 
 def _accounts(best: Verdict) -> list[tuple[float, Verdict]]:
     solution = best.solution
     strained = _strained_anchors(best)
-    accounts = [(WRONG_ANCHOR, _released(solution, anchor)) for anchor in strained]
+    accounts = [(WRONG_ANCHOR, _released(solution, anchor)) for anchor in strained.tolist()]
     if len(strained) or _looks_biased(solution):
         accounts.append((MISCALIBRATED, _calibrated(solution)))
     return [(cost, other) for cost, other in accounts if other]
@@ -72,7 +92,7 @@ def _strained_anchors(verdict: Verdict) -> Indices:
     solution, network = verdict.solution, verdict.solution.network
     graph, survey = network.graph, network.survey
     testable = survey.anchors & (graph.degree > survey.dim)
-    if not testable.any() or survey.anchors.sum() < 3:
+    if not testable.any() or survey.anchors.sum() < 3 + len(survey.suspects):
         return np.empty(0, np.intp)
     units = graph.vectors(solution.positions) / (network.ranges - solution.residuals + 1e-300)
     pulls = sum(
@@ -90,7 +110,7 @@ def _strained_anchors(verdict: Verdict) -> Indices:
 def _released(solution: Solution, anchor: int) -> Verdict | None:
     """The solution with one anchor treated as any other node, if that moves it far."""
     network, mixture = solution.network, solution.mixture
-    loose = replace(network, survey=network.survey.loosen(anchor, np.inf))
+    loose = replace(network, survey=network.survey.suspect(anchor))
     positions, everyone = solution.positions.copy(), np.ones(network.graph.nodes, bool)
     positions[anchor] = multilaterate(loose, positions, np.array([anchor]), everyone, mixture).best[
         0

@@ -38,8 +38,7 @@ def _condensed(graph: Graph) -> Graph:
     corners = np.flatnonzero(cluster)
     if len(corners) < 3:
         return graph
-    while (fresh := ~cluster & (graph.total(cluster[graph.b], cluster[graph.a]) >= 3)).any():
-        cluster |= fresh
+    cluster = graph.closure(cluster, 3)
     rest = graph.only(~(cluster[graph.a] & cluster[graph.b]))
     border = np.union1d(corners, np.flatnonzero(cluster & (rest.degree > 0)))
     a, b = np.repeat(corners, len(border)), np.tile(border, 3)

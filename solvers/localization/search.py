@@ -45,7 +45,7 @@ def _patience(found: list[Verdict]) -> int:
     alike = sum(other.solution.evidence > best.evidence - 2 - 1e-3 * links for other in found)
     if links > LARGE:
         return 3 - alike
-    return 0 if alike > (3 if links < SMALL else 2) else 8
+    return 0 if alike > (3 if links < SMALL else 2) + 2 * found[0].strained.any() else 8
 
 
 def resume(network: Network, start: Floats, noise: float | None) -> list[Verdict]:
@@ -157,7 +157,7 @@ def _regrown(trial: int, best: Verdict) -> Verdict:
             merit = best.support[members] ** 2 / (graph.degree + 2)
             luck = np.exp(0.3 * (trial > 1) * scatter(graph, part.ranges, 1, trial)[:, 0])
             centre = int((graph.total(merit[graph.b], merit[graph.a]) * luck).argmax())
-            core = np.isin(np.arange(graph.nodes), [centre, *graph.neighbours(centre)])
+            core = graph.around(centre)
             patch = free.among(core)
             positions[core] = settle(patch, _shape(patch)).solution.positions
         return spread(free, positions, core, mixture)

@@ -20,9 +20,8 @@ def is_multi_hop(graph: Graph, ranges: Floats) -> bool:
         return bool(density < 1)
     closed = possible = 0
     for node in _shuffled(graph, ranges)[:4]:
-        near = np.zeros(graph.nodes, bool)
-        near[graph.neighbours(node)] = True
-        closed += int(np.count_nonzero(near[graph.a] & near[graph.b]))
+        near = graph.around(node)
+        closed += np.count_nonzero(near[graph.a] & near[graph.b]) - graph.degree[node]
         possible += graph.degree[node] * (graph.degree[node] - 1) // 2
     return bool(closed > possible * (density + 0.2 * (1 - density)))
 

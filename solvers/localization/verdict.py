@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats
+from fieldfix.solvers.localization.graph import Graph
 from fieldfix.solvers.localization.multilateration import Seats, multilaterate
 from fieldfix.solvers.localization.placeability import Placement, placeable
 from fieldfix.solvers.localization.refine import Solution
@@ -18,6 +19,10 @@ class Verdict:
     solution: Solution
 
     @cached_property
+    def good_links(self) -> Graph:
+        return self.solution.network.graph.only(self.solution.trusted)
+
+    @cached_property
     def support(self) -> Floats:
         """The expected number of good ranges of each node."""
         return self.solution.network.graph.total(self.solution.weights)
@@ -27,7 +32,7 @@ class Verdict:
         """Nodes with so few good ranges, for this network, that they may sit in the wrong place."""
         network = self.solution.network
         degree, dim = network.graph.degree, network.survey.dim
-        few = self.support < np.maximum(0.65 * self.solution.weights.mean() * degree, dim + 2.5)
+        few = self.support < np.maximum(0.65 * self.solution.weights.mean() * degree, 2 * dim + 2.5)
         return few & (self.support < degree - 0.5) & (degree >= dim) & ~network.survey.anchors
 
     @cached_property
@@ -59,10 +64,11 @@ class Verdict:
         return self.place_without(self.contested)
 
     def place_without(self, left_out: Flags) -> Placement:
-        solution, graph = self.solution, self.solution.network.graph
-        links = solution.trusted & ~(left_out[graph.a] | left_out[graph.b])
+        solution, graph = self.solution, self.good_links
+        if left_out.any():
+            graph = graph.only(~(left_out[graph.a] | left_out[graph.b]))
         noise = solution.mixture.cautious_noise
-        return placeable(graph.only(links), solution.positions, solution.network.survey, noise)
+        return placeable(graph, solution.positions, solution.network.survey, noise)
 
     @cached_property
     def stranded(self) -> Flags:
@@ -94,11 +100,21 @@ class Verdict:
         return bool(spreads[0] < (0.3 * network.reach) ** 2)
 
     @cached_property
+    def well_knit(self) -> bool:
+        """Whether no part hangs on so few links that a couple of outliers could have moved it."""
+        graph, survey = self.good_links, self.solution.network.survey
+        seed = graph.around(int(graph.degree.argmax()))
+        loose = self.placement.placed & ~survey.anchors & ~graph.closure(seed, survey.dim + 3)
+        return bool(loose.sum() <= 2 + 0.001 * graph.nodes)
+
+    @cached_property
     def convincing(self) -> bool:
         """Whether a further search would be a waste of time."""
-        mixture, nodes = self.solution.mixture, len(self.support)
-        if mixture.noise > 0.05 * mixture.reach or mixture.redundancy < min(1.5 * nodes, 60):
+        mixture, clean = self.solution.mixture, self.solution.trusted.all()
+        if mixture.noise > 0.05 * mixture.reach or self.stranded.mean() > 0.01:
             return False
-        if self.strained.any() or self.stranded.sum() > 1 or self.doubtful.mean() > 0.03:
+        if mixture.redundancy < 30 and clean and mixture.noise < 0.02 * mixture.reach:
+            return True
+        if mixture.redundancy < 10 or self.strained.any() or self.doubtful.mean() > 0.05:
             return False
-        return not self.thin
+        return self.well_knit and not self.thin

@@ -29,7 +29,7 @@ def remember(
     sight: Floats,
     real: Flags,
 ) -> None:
-    """Keep sweeps, given as (t, a) arrays and lines of sight (t, a, dim), and audit if it is due."""
+    """Keep sweeps, as (t, a) arrays and lines of sight (t, a, dim), and audit when due."""
     state.cell = state.cell or _CELL * float(distance[real].mean())
     cells = (places[:, :2] / state.cell).astype(np.intp) @ np.array([1 << 32, 1])
     real = real[:, :KEPT_ANCHORS]
@@ -61,7 +61,7 @@ def _audit(state: TrackerState) -> None:
     change = (1 + stretch - state.scale) * state.visits.reach.mean() + offset - state.offset
     if change**2 > variance:
         np.minimum(state.nodes.samples, 10, out=state.nodes.samples)  # learn the noise again
-    state.scale, state.offset = 1 + stretch, offset
+    state.calibrate("tags", 1 + stretch, offset)
     state.nodes.suspicion[:] = 0
     for anchor, (_, miss) in suspects.items():
         state.nodes.suspicion[anchor] = miss * state.nodes.anchored[anchor]

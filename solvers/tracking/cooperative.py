@@ -22,6 +22,7 @@ from fieldfix.solvers.tracking.snapshot import Snapshot
 from fieldfix.solvers.tracking.state import FRESH_SWEEPS, TrackerState
 
 _MOST_TRUST = 50  # solves between two that test anew which nodes can be placed
+_SAMPLE = 300  # links
 _PATIENCE_S = 300.0  # after which a deferred solve that never came back is offered again
 SOLVING = "solving the network"
 
@@ -31,18 +32,24 @@ def enlist(state: TrackerState, readings: links.Readings, rank: Indices) -> Flag
     nodes, a, b = state.nodes, readings.a, readings.b
     peers = (rank[a] + rank[b] == 0) & ~readings.rssi
     nodes.peered[a[peers]] = nodes.peered[b[peers]] = state.time
-    members: Flags = (state.time - nodes.peered <= 2 * FRESH_SWEEPS * nodes.period) & (rank == 0)
+    members = _members(state, rank)
     state.ranging.waiting += int(np.count_nonzero((members[a] | members[b]) & ~readings.rssi))
     return members
+
+
+def _members(state: TrackerState, rank: Indices) -> Flags:
+    lately: Flags = state.time - state.nodes.peered <= 2 * FRESH_SWEEPS * state.nodes.period
+    return lately & (rank == 0)
 
 
 def solve(state: TrackerState, rank: Indices, members: Flags) -> int:
     """Solve the network if that is due, and give the number of iterations."""
     sweep, nodes = state.ranging, state.nodes
-    if not sweep.is_due(state.time, nodes.period[members]) or state.time < state.deferred_until:
+    if not sweep.is_due(state.time, nodes, members) or state.time < state.deferred_until:
         return 0
     snapshot = Snapshot.of(state, members, rank > 0, rssi=False)
     if snapshot is None:
+        sweep.close(state.time, 0)
         return 0
     lost = snapshot.free & np.isnan(snapshot.start).any(axis=1)
     newcomers = lost & (snapshot.graph.degree > np.maximum(nodes.support[snapshot.rows], 2))
@@ -60,27 +67,50 @@ def solve(state: TrackerState, rank: Indices, members: Flags) -> int:
 
 
 def _solve_fully(state: TrackerState, snapshot: Snapshot) -> int:
-    options = snapshot.survey(state)
+    nodes, sweep, rows, options = state.nodes, state.ranging, snapshot.rows, snapshot.survey(state)
     if state.method == "ier-godec":
-        options |= {"method": "er-godec", "warm": _carry_over(state, snapshot.rows)}
+        options |= {"method": "er-godec", "warm": _carry_over(state, rows)}
     if np.isfinite(snapshot.start[snapshot.free]).any():
-        options |= {"start": snapshot.start, "noise": state.ranging.noise or None}
+        options |= {"start": snapshot.start, "noise": sweep.noise or None}
     fix = locate(snapshot.pairs, snapshot.values, **options)
-    state.ranging.trust = 0
-    state.decomposition, state.decomposed = fix.decomposition, snapshot.rows
-    state.scale, state.offset, state.ranging.noise = fix.scale, fix.offset, fix.noise
-    state.suspects = {int(snapshot.rows[node]): why for node, why in fix.suspect_anchors.items()}
-    if state.method == "auto" and not state.suspects:
-        # The more links there are, the less a few that come and go can change.
-        state.ranging.trust = min(4 + len(snapshot.values) // 80, _MOST_TRUST)
-    nodes, rows = state.nodes, snapshot.rows
-    nodes.support[rows], nodes.trusted[rows] = (
-        snapshot.graph.degree,
-        snapshot.graph.total(~fix.outliers),
-    )
-    placed = snapshot.adopt(state, fix)
-    nodes.noise[placed], nodes.by_strength[placed] = fix.noise, False
+    state.decomposition, state.decomposed = fix.decomposition, rows
+    state.calibrate("network", fix.scale, fix.offset)
+    state.suspects = {int(rows[node]): why for node, why in fix.suspect_anchors.items()}
+
+    trusted, before = np.maximum(snapshot.graph.total(~fix.outliers), 1), nodes.trusted[rows]
+    if sweep.noise and fix.noise > 0:
+        change = np.where(before > 0, before / trusted, 1) * (fix.noise / sweep.noise) ** 2
+        nodes.fix_covariance[rows] *= change[:, None, None]
+    nodes.support[rows], nodes.trusted[rows] = snapshot.graph.degree, trusted
+    placed, sweep.trust = snapshot.adopt(state, fix), 0
+    if len(placed):
+        nodes.noise[placed], nodes.by_strength[placed], sweep.noise = fix.noise, False, fix.noise
+        loose = nodes.doubt(rows[~snapshot.free])
+        shared = 1 / (1 / loose).sum() if len(loose) and loose.all() else 0.0  # anchors' own error
+        lasting = _persistence(state, snapshot, fix) * nodes.fix_covariance[placed]
+        nodes.floor[placed] = lasting + shared * np.diag([1.0, 1.0, 0.0][: state.dim])
+        if state.method == "auto" and not state.suspects:
+            # The more links there are, the less a few that come and go can change.
+            sweep.trust = min(4 + len(snapshot.values) // 80, _MOST_TRUST)
     return fix.iterations
+
+
+def _persistence(state: TrackerState, snapshot: Snapshot, fix: Fix) -> float:
+    """The share of the range variance that lasts, by a sample of links from solve to solve."""
+    sweep = state.ranging
+    keys = snapshot.rows[snapshot.graph.a] << 32 | snapshot.rows[snapshot.graph.b]
+    good = (~fix.outliers & np.isfinite(fix.residuals)).nonzero()[0]
+    if state.time >= sweep.sample_at:
+        good = good[:: 1 + len(good) // _SAMPLE]
+        _, now, then = np.intersect1d(keys, sweep.sample_keys, return_indices=True)
+        kept = np.abs(fix.residuals[now]) < 3 * fix.noise
+        new, old = fix.residuals[now[kept]], sweep.sample[then[kept]]
+        if power := float(new @ new + old @ old):
+            gain = len(new) / (len(new) + 50)
+            sweep.persistence += gain * (2 * float(new @ old) / power - sweep.persistence)
+        sweep.sample_keys, sweep.sample = keys[good], fix.residuals[good]
+        sweep.sample_at = state.time + 2 * float(state.nodes.period[snapshot.rows].mean())
+    return max(sweep.persistence, 0.0)
 
 
 def _solve_quickly(state: TrackerState, snapshot: Snapshot) -> int:
@@ -116,7 +146,7 @@ def _carry_over(state: TrackerState, rows: Indices) -> Decomposition | None:
 
 def cold_solve(state: TrackerState, rank: Indices) -> Callable[[], Floats] | None:
     """A solve of the network as it is now, which another process can run."""
-    members = np.isfinite(state.nodes.peered) & (rank == 0)
+    members = _members(state, rank)
     snapshot = Snapshot.of(state, members, rank > 0, rssi=False)
     if snapshot is None:
         return None
@@ -125,7 +155,16 @@ def cold_solve(state: TrackerState, rank: Indices) -> Callable[[], Floats] | Non
 
 
 def _scatter(job: Callable[[], Fix], rows: Indices) -> Floats:
-    found = job().positions
-    positions = np.full((rows[-1] + 1, found.shape[1]), np.nan)
-    positions[rows] = found
-    return positions
+    """For each of the tracker's nodes in turn, a row of position and `dim` of covariance."""
+    fix = job()
+    dim = fix.positions.shape[1]
+    result = np.full((rows[-1] + 1, 1 + dim, dim), np.nan)
+    result[rows, 0], result[rows, 1:] = fix.positions, fix.covariance
+    return result.reshape(-1, dim)
+
+
+def seed(state: TrackerState, result: Floats) -> None:
+    by_node = result.reshape(-1, 1 + state.dim, state.dim)[: len(state.nodes.stamp)]
+    state.nodes.fix_covariance[: len(by_node)] = np.nan_to_num(by_node[:, 1:])
+    state.seeds, state.deferred, state.deferred_until = by_node[:, 0].copy(), False, -np.inf
+    state.ranging.waiting = state.ranging.links + 1

@@ -6,11 +6,11 @@ that a few Newton steps, each node on its own, take the predicted positions to t
 
 import numpy as np
 
-from fieldfix.solvers.arrays import Flags, Floats
+from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization.frame import align
 from fieldfix.solvers.tracking import links, motion
 from fieldfix.solvers.tracking.snapshot import hold_frame
-from fieldfix.solvers.tracking.state import SURE, Links, TrackerState
+from fieldfix.solvers.tracking.state import Links, TrackerState
 from fieldfix.solvers.tracking.tags import GATE
 
 _DENSITY, _LEAST_LINKS = 0.4, 200
@@ -19,44 +19,30 @@ _MOST_STEPS = 8
 
 def solve(state: TrackerState, readings: links.Readings) -> tuple[Flags, Floats, int] | None:
     """Outliers, residuals and iterations; or None, with nothing changed, if this way is not fit."""
-    nodes, dim, sweep, count = state.nodes, state.dim, state.ranging, len(readings.value)
-    if count < max(_LEAST_LINKS, 0.7 * sweep.links) or not sweep.trust or readings.rssi.any():
+    nodes, dim, sweep = state.nodes, state.dim, state.ranging
+    rows = _nodes_of_epoch(state, readings)
+    if rows is None:
         return None
-    rows = (nodes.tracked | nodes.anchored).nonzero()[0]
-    size, anchors = len(rows), nodes.anchored[rows]
-    speed = np.abs(nodes.mean[rows, dim:]).max(initial=0.0)
-    if (
-        2 * count < _DENSITY * size * (size - 1)
-        or np.ptp(readings.time) * speed > sweep.noise / 2
-        or not (anchors | (nodes.odds[rows, 1] >= SURE)).all()
-        or np.isfinite(np.fmax(nodes.observed, nodes.height)).any()
-    ):
-        return None
-    number = np.full(len(nodes.stamp), -1)
-    number[rows] = np.arange(size)
-    a, b = number.take(readings.a), number.take(readings.b)
-    if min(a.min(), b.min()) < 0:
-        return None
-
-    time = float(readings.time.mean())
+    size, a, b = len(rows), readings.a, readings.b
+    if size < len(nodes.stamp):
+        a, b = rows.searchsorted(a), rows.searchsorted(b)
+    time = float(readings.time.max())
     start = motion.positions_at(state, rows, time)
-    start -= start.mean(axis=0)
+    start = (start - start[0]) / sweep.noise
     # Single precision is twice as fast, and enough unless the ranges are very fine.
-    kind = np.float32 if np.abs(start).max() < 2000 * sweep.noise else np.float64
-    cells, ranges = a * size + b, np.zeros((size, size), kind)
-    ranges.ravel()[cells] = np.minimum(
-        (readings.value - state.offset) / (state.scale * sweep.noise), 1e9
-    )
-    ranges = ranges + ranges.T
-    if np.count_nonzero(ranges) != 2 * count:  # some pair came twice
+    kind = np.float32 if np.vdot(start, start) < size * 1000**2 else np.float64
+    cells, ranges = a * size + b, np.zeros(size * size, kind)
+    ranges[cells] = (readings.value - state.offset) * (1 / (state.scale * sweep.noise))
+    ranges = ranges.reshape(size, size) + ranges.reshape(size, size).T
+    if np.count_nonzero(ranges > 0) != 2 * len(a):  # some pair came twice
         return None
-    places, misses, support, steps = _fit(ranges, (start / sweep.noise).astype(kind))
-    share = support / np.maximum(nodes.trusted[rows], 1)
-    if share.min() < 0.6 or support.min() < 3 * dim:
+    places, misses, support, steps = _fit(ranges, np.ascontiguousarray(start.T, kind))
+    share = support / nodes.trusted[rows].clip(1)
+    if np.count_nonzero((share > 0.6) & (support > 3 * dim)) < size:
         return None
 
-    positions = places.astype(float) * sweep.noise
-    if anchors.any():
+    positions = places.T * np.float64(sweep.noise)
+    if np.count_nonzero(anchors := nodes.anchored[rows]):
         stated = nodes.mean[rows[anchors], :dim]
         weights = 1 / (nodes.slack(rows[anchors]) + sweep.noise**2 / support[anchors])
         positions = align(positions, positions[anchors], stated, weights)
@@ -66,46 +52,109 @@ def solve(state: TrackerState, readings: links.Readings) -> tuple[Flags, Floats,
         rows, positions, share = rows[~anchors], positions[~anchors], share[~anchors]
     else:
         positions = hold_frame(state, rows, positions)
-    times = np.full(len(rows), time)
-    if time > sweep.time:
-        links.learn_periods(state, rows, times - sweep.time)
-    motion.follow(state, rows, times, positions, nodes.fix_covariance[rows] / share[:, None, None])
-    nodes.peered[rows] = nodes.contact[rows] = state.time
-    state.links, sweep.trust = Links.empty(), sweep.trust - 1
-    sweep.close(state.time, count)
+    links.learn_periods(state, rows, time - nodes.stamp[rows])
+    _smooth(state, rows, time, positions, nodes.fix_covariance[rows] / share[:, None, None])
+    nodes.heard[rows] = nodes.pinned[rows] = nodes.peered[rows] = nodes.contact[rows] = time
+    if len(state.links.key):
+        state.links = Links.empty()
+    sweep.trust -= 1
+    sweep.close(state.time, len(a))
     residuals = misses.take(cells)
     return np.abs(residuals) > GATE, residuals * np.float64(sweep.noise * state.scale), steps
 
 
-def _fit(ranges: Floats, places: Floats) -> tuple[Floats, Floats, Floats, int]:
-    """Places, residuals, each node's count of good links, and steps. Lengths are in noise.
+def _nodes_of_epoch(state: TrackerState, readings: links.Readings) -> Indices | None:
+    """The anchors and tracked nodes, if these readings are a dense, new epoch among just them."""
+    nodes, sweep, count = state.nodes, state.ranging, len(readings.value)
+    if count < max(_LEAST_LINKS, 0.7 * sweep.links) or not sweep.trust:
+        return None
+    known = nodes.whole()
+    rows, first, last = known.nonzero()[0], readings.time.min(), readings.time.max()
+    unfit = (
+        2 * count < _DENSITY * len(rows) * (len(rows) - 1)
+        or first <= sweep.time
+        or np.count_nonzero(readings.rssi)
+        or np.count_nonzero(np.fmax(nodes.observed, nodes.height) > -np.inf)
+        or (
+            last > first
+            and (last - first) * np.abs(nodes.mean[:, state.dim :]).max() > sweep.noise / 2
+        )
+        or (len(rows) < len(known) and not (known[readings.a] & known[readings.b]).all())
+    )
+    return None if unfit else rows
 
-    `ranges` (n, n) is symmetric, with zeros for the pairs that were not measured.
+
+def _fit(ranges: Floats, places: Floats) -> tuple[Floats, Floats, Floats, int]:
+    """Places (dim, n), residuals, each node's count of good links, and the number of steps.
+
+    `ranges` (n, n) is symmetric, with zeros for pairs that were not measured. Lengths are in noise.
     """
-    size, dim = places.shape
-    measured, ones = np.sign(ranges), np.ones((size, 1), ranges.dtype)
+    dim, size = places.shape
+    measured = (ranges > 0).astype(ranges.dtype)
+    left, right = np.ones((2, dim + 2, size), ranges.dtype)
     width, settled = 6.0, False
     for step in range(_MOST_STEPS + 1):
-        squares = np.vecdot(places, places)[:, None] + 0.005
-        terms = np.concatenate([ones, places, squares], axis=1)
-        distances = np.sqrt(np.abs(terms @ np.concatenate([squares, -2 * places, ones], axis=1).T))
-        distances += 1e-6
+        # Squared distances have rank dim + 2. A small excess keeps them positive.
+        left[1:-1], right[1:-1] = places, -2 * places
+        left[-1] = right[0] = (places * places).sum(axis=0) * (
+            1 + 4 * np.finfo(ranges.dtype).eps
+        ) + 1e-3
+        distances = np.sqrt(left.T @ right)
         misses = ranges - distances
-        spread = np.minimum(np.square(misses * (1 / width)), 1e6)
-        weights = measured / (spread * spread * spread + 1)
+        with np.errstate(over="ignore"):
+            weights = np.square(misses)
+            weights *= weights * weights
+        weights += width**6
+        np.divide(measured, weights, out=weights)
         if settled or step == _MOST_STEPS:
             break
         weights /= distances
         if not step:
             # Each node's sum of outer products of its lines of sight, from the moments of the rest.
-            outer = (places[:, :, None] * places[:, None]).reshape(size, -1)
-            sums = (weights / distances) @ np.concatenate([ones, places, outer], axis=1)
-            cross = places[:, :, None] * sums[:, None, 1 : dim + 1]
-            blocks = (sums[:, dim + 1 :] + sums[:, :1] * outer).reshape(size, dim, dim)
-            inverse = motion.invert(blocks - cross - cross.mT + np.eye(dim, dtype=ranges.dtype))[0]
-        sums = (weights * misses) @ terms[:, :-1]
-        move = np.vecdot(inverse, (sums[:, :1] * places - sums[:, 1:])[:, None])
-        # A shift of everyone counts twice when all move at once, so each goes a little short.
-        places = places + 0.9 * move
-        settled, width = step > 0 and np.abs(move).max() < 0.25, 3.3
-    return places, misses, weights.sum(axis=1), step
+            outer = (left[:-1, None] * left[:-1]).reshape(-1, size)
+            sums = (outer @ (weights / distances)).reshape(dim + 1, dim + 1, size) * width**6
+            cross = places[:, None] * (sums[0, 1:] - sums[0, 0] * places / 2)
+            blocks = (sums[1:, 1:] - cross - cross.swapaxes(0, 1)).T + np.eye(
+                dim, dtype=ranges.dtype
+            )
+            inverse = np.ascontiguousarray(motion.invert(blocks)[0].T)
+        weights *= misses
+        sums = left[:-1] @ weights
+        move = (inverse * (sums[0] * places - sums[1:])).sum(axis=1) * width**6
+        places = places + move
+        settled, width = step > 0 and np.vdot(move, move) < 0.01 * size, 3.3
+    return places, misses, weights @ left[0] * width**6, step
+
+
+def _smooth(
+    state: TrackerState, rows: Indices, time: float, positions: Floats, covariances: Floats
+) -> None:
+    """Filter the fixes by one motion model, whose agility follows their surprises.
+
+    These fixes are independent and alike, so the gains are numbers and not matrices, and the
+    covariance is that of the fix times [[here, both], [both, pace]].
+    """
+    nodes, dim = state.nodes, state.dim
+    step, mean = time - nodes.stamp[rows], nodes.mean[rows].T
+    here, both, _, pace = (
+        nodes.covariance[rows, ::dim, ::dim].reshape(-1, 4).T / covariances[:, 0, 0]
+    )
+    variance = (covariances[:, 0, 0] + covariances[:, 1, 1]) / 2
+    agility = nodes.agility[rows]
+    kick = agility * step / variance
+    here = here + step * (2 * both + step * (pace + kick / 3))
+    both, pace = both + step * (pace + kick / 2), pace + kick
+    miss = positions.T - mean[:dim] - step * mean[dim:]
+    surprise = (miss * miss).sum(axis=0) / (dim * variance * (here + 1))
+    if state.speed is None:
+        agility *= np.exp(np.minimum(surprise - 1, 8) / 4)
+        nodes.agility[rows] = np.maximum(agility, 1e-4 * variance / step**3)
+    sudden = np.maximum(surprise / 4, 1) ** 2  # a turn or a jump: trust the prediction less
+    rest = 1 / (here * sudden + 1)
+    gain = both * sudden * rest
+    mean = np.concatenate([positions.T - rest * miss, mean[dim:] + gain * miss]).T
+    factors = np.array([[1 - rest, gain], [gain, (pace - gain * both) * sudden]])
+    covariance = factors[:, None, :, None] * covariances.T[:, None]
+    covariance = covariance.reshape(2 * dim, 2 * dim, -1).T
+    nodes.stamp[rows], nodes.mean[rows], nodes.covariance[rows] = time, mean, covariance
+    nodes.mode_means[rows], nodes.mode_covariances[rows] = mean[:, None], covariance[:, None]

@@ -129,7 +129,7 @@ def orient(a: Indices, b: Indices, rank: Indices) -> tuple[Indices, Indices, Fla
 
 
 def by_owner(owners: Indices) -> tuple[Indices, Indices, Flags]:
-    """Lay entries out one row an owner: the owners, indices of their entries, and which are real."""
+    """One row an owner: the owners, the indices of their entries, and which are not padding."""
     order = owners.argsort(kind="stable")
     counts = np.bincount(owners)
     rows = counts.nonzero()[0]

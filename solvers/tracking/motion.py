@@ -38,6 +38,11 @@ class Belief:
 
 
 @cache
+def identity(size: int) -> Floats:
+    return np.eye(size)
+
+
+@cache
 def _blocks(dim: int) -> tuple[Floats, Floats, Floats]:
     """Transition per second, process noise per power of time, and what each mode keeps."""
     axes = np.diag([1.0, 1.0, _VERTICAL][:dim])
@@ -64,7 +69,7 @@ def predict(state: TrackerState, rows: Indices, time: Floats) -> Belief:
     step = time - nodes.stamp[rows]
     turnover = step / (step + np.maximum(_DWELL_S, _DWELL_SWEEPS * nodes.period[rows]))
     weights = nodes.mode_weights[rows]
-    flow = (np.eye(MODES) + turnover[:, None, None] * _SWITCH.T) * weights[:, None]
+    flow = (identity(MODES) + turnover[:, None, None] * _SWITCH.T) * weights[:, None]
     weights = flow.sum(axis=2)
     means, covariances = _merge(
         flow / weights[..., None], nodes.mode_means[rows], nodes.mode_covariances[rows]
@@ -203,4 +208,4 @@ def covariances_at(state: TrackerState, time: float) -> Floats:
     cross = nodes.covariance[..., :dim] + step * nodes.covariance[..., dim:]
     wander = (nodes.agility * (nodes.mode_weights @ LEVELS))[:, None, None] * step**3 / 3
     covariances: Floats = cross[:, :dim] + step * cross[:, dim:] + nodes.floor
-    return covariances + wander * np.eye(dim)
+    return covariances + wander * identity(dim)

@@ -7,14 +7,14 @@ from fieldfix.solvers.tracking import motion
 from fieldfix.solvers.tracking.links import learn_periods
 from fieldfix.solvers.tracking.state import CERTAIN, FRESH_SWEEPS, Observation, TrackerState
 
-FREE, OBSERVED, ANCHOR = range(3)
+_LASTING = 0.5  # the share of a position's variance that is taken not to average out
 
 
 def rank(state: TrackerState) -> Indices:
-    """How well each node is known without ranges. A range corrects its end of lower rank."""
+    """2 for anchors, 1 for moving anchors, else 0. A range corrects its end of lower rank."""
     nodes = state.nodes
-    observed = (state.time - nodes.observed <= FRESH_SWEEPS * nodes.cadence) & nodes.tracked
-    return np.where(nodes.anchored, ANCHOR, observed & (nodes.odds[:, 1] > 0))
+    observed = state.time - nodes.observed <= FRESH_SWEEPS * nodes.cadence
+    return np.where(nodes.anchored, 2, observed & nodes.whole())
 
 
 def absorb(state: TrackerState) -> None:
@@ -52,5 +52,6 @@ def _follow(state: TrackerState, batch: list[Observation]) -> None:
     variances = np.where(unknown, 1e4, 1.0) * std[:, None] ** 2
     nodes.reach[rows] = np.maximum(nodes.reach[rows], 20 * std)
     motion.follow(state, rows, times, positions, variances[:, :, None] * np.eye(dim))
+    nodes.floor[rows] = _LASTING * (variances * ~unknown)[:, :, None] * np.eye(dim)
     nodes.odds[rows, 0] = CERTAIN
     nodes.odds[rows[~unknown[:, -1]]] = CERTAIN

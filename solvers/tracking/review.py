@@ -17,6 +17,7 @@ from fieldfix.solvers.tracking.tags import FINEST, FIRST_NOISE, GATE
 _TOSS_UP = 2.5  # a lead this small in one sweep may be a steady bias, and does not add up
 _DISTINCT = 4.0**2  # squared standard deviations between two places that are not the same
 _THIN = 30.0  # anchors with a smaller sum of squares, in noise, may not tell their two sides apart
+_UNSEEN = 2.5  # lasting errors tend to be alike across links, and then residuals understate them
 _INTERVAL_S = 1.0
 
 
@@ -159,6 +160,6 @@ def _measure_fit(
     lasting /= np.maximum(good.sum(axis=1) - dim, 1)
     state.links.residual[sweeps.entries[sweeps.real]] = miss[sweeps.real]
     nodes.persistence[rows] += 0.1 * (lasting - nodes.persistence[rows])
-    bias = np.maximum(nodes.persistence[rows, None], 0) + nodes.slack(sweeps.references)
+    bias = _UNSEEN * np.maximum(nodes.persistence[rows, None], 0) + nodes.slack(sweeps.references)
     gain = covariance @ (sight.mT * (good / sweeps.variance)[:, None])
     nodes.floor[rows, :dim, :dim] = (gain * bias[:, None]) @ gain.mT

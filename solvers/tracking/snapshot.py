@@ -10,7 +10,9 @@ from fieldfix.solvers.localization import Fix
 from fieldfix.solvers.localization.frame import align
 from fieldfix.solvers.localization.graph import Graph, norms
 from fieldfix.solvers.tracking import links, motion
-from fieldfix.solvers.tracking.state import CERTAIN, SURE, TrackerState
+from fieldfix.solvers.tracking.state import CERTAIN, TrackerState
+
+_LARGE = 300  # nodes
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Snapshot:
         if ages.any():
             age, renewed = graph.total(ages) / degree, graph.total(ages < since) / degree
         start = motion.positions_at(state, rows, state.time - age)
-        placed = nodes.anchored[rows] | nodes.tracked[rows]
+        placed = nodes.placed()[rows]
         if ages.any() and not rssi:
             velocity = nodes.mean[rows, dim:].T
             then = graph.vectors(start)
@@ -55,7 +57,7 @@ class Snapshot:
             then -= velocity[:, graph.b] * (age[graph.b] - ages)
             change = (graph.lengths(start) - norms(then)) * (placed[graph.a] & placed[graph.b])
             values = np.abs(values + change)
-        start[free[rows] & ~(placed & (nodes.odds[rows, 1] >= SURE))] = np.nan
+        start[free[rows] & ~nodes.whole()[rows]] = np.nan
         if state.seeds is not None and not rssi:
             seeded = np.isnan(start[:, 0]) & (rows < len(state.seeds))
             start[seeded] = state.seeds[rows[seeded]]
@@ -73,7 +75,7 @@ class Snapshot:
     def survey(self, state: TrackerState) -> dict[str, Any]:
         """What is known beforehand, as arguments of `locate`."""
         known = (~self.free).nonzero()[0]
-        std = np.sqrt(state.nodes.covariance[self.rows[known], 0, 0])
+        std = np.sqrt(state.nodes.doubt(self.rows[known]))
         height = state.nodes.height[self.rows]
         levelled = (self.free & np.isfinite(height)).nonzero()[0]
         return {
@@ -94,14 +96,26 @@ class Snapshot:
         placed = self.free & np.isfinite(fix.positions[:, 0])
         if placed.any():
             level = np.isnan(fix.positions[:, -1])
-            positions, covariances = np.nan_to_num(fix.positions), fix.covariance.copy()
+            positions, covariances = (
+                np.nan_to_num(fix.positions),
+                self._covariances(state, fix, placed),
+            )
             covariances[level, -1] = covariances[level, :, -1] = 0
             nodes.reach[rows[placed]] = self.graph.lengths(positions).mean()
             nodes.fix_covariance[rows[placed]] = covariances[placed]
-            nodes.odds[rows[placed]], nodes.floor[rows[placed]] = CERTAIN, 0
+            nodes.odds[rows[placed]] = CERTAIN
             nodes.odds[rows[placed & level], 1] = 0
             self.follow(state, placed, positions, covariances)
         return rows[placed]
+
+    def _covariances(self, state: TrackerState, fix: Fix, placed: Flags) -> Floats:
+        """In a large network they cost more than the solve, so the last ones serve again."""
+        last = state.nodes.fix_covariance[self.rows]
+        new = placed & (last[:, 0, 0] == 0)
+        if placed.sum() < _LARGE or new.sum() > 0.1 * placed.sum():
+            return fix.covariance.copy()
+        last[new] = 2 * last[placed & ~new].mean(axis=0)
+        return last
 
     def follow(
         self, state: TrackerState, placed: Flags, positions: Floats, covariances: Floats
@@ -115,14 +129,18 @@ class Snapshot:
         # A reading that several fixes share is worth one in all.
         share = np.where(tracked, self.renewed, 1.0)[placed, None, None]
         motion.follow(state, rows, self.time[placed], positions, covariances[placed] / share)
+        state.nodes.heard[rows] = state.nodes.pinned[rows] = state.nodes.contact[rows]
 
 
 def hold_frame(state: TrackerState, rows: Indices, positions: Floats) -> Floats:
-    """With no anchors, turn and shift the positions so that the network has moved least."""
-    nodes, held = state.nodes, positions.copy()
-    before = np.isfinite(nodes.heard[rows])
-    if before.sum() >= state.dim:
-        axes = 2 if np.isfinite(nodes.height[rows]).any() else state.dim
-        spots = positions[:, :axes]
-        held[:, :axes] = align(spots, spots[before], nodes.mean[rows[before], :axes])
+    """With no anchors, turn and shift the positions so that most nodes have moved least."""
+    nodes, dim, held = state.nodes, state.dim, positions.copy()
+    before = (nodes.heard[rows] > -np.inf).nonzero()[0]
+    if len(before) >= dim:
+        axes = 2 if dim == 2 or np.isfinite(nodes.height[rows]).any() else 3
+        spots, last = positions[:, :axes], nodes.mean.take(rows[before], axis=0)
+        pace = np.vecdot(last[:, dim:], last[:, dim:])
+        usual = sorted(pace.tolist())[len(pace) // 2] + 1e-100
+        weights = (usual / (usual + pace / 4)) ** 2
+        held[:, :axes] = align(spots, spots.take(before, axis=0), last[:, :axes], weights)
     return held

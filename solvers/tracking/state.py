@@ -119,9 +119,17 @@ class Nodes(Table):
         """The nodes whose position, or at least its horizontal part, can be given."""
         return self.anchored | (self.tracked & (self.odds[:, 0] >= SURE))
 
+    def whole(self) -> Flags:
+        """The nodes whose height can be given too."""
+        return self.placed() & (self.anchored | (self.odds[:, 1] >= SURE))
+
+    def doubt(self, rows: Indices | slice) -> Floats:
+        """The variance of these nodes' positions along an axis, for their use as anchors."""
+        return self.covariance[rows, 0, 0] + self.floor[rows, 0, 0]
+
     def slack(self, references: Indices) -> Floats:
-        """The variance that the doubt about these nodes' positions adds to a range."""
-        return self.covariance[references, 0, 0] + (2 * self.suspicion[references]) ** 2
+        """The variance that a range gains from these anchors, the suspect ones most."""
+        return self.doubt(references) + (2 * self.suspicion[references]) ** 2
 
 
 @dataclass
@@ -170,11 +178,19 @@ class Sweep:
     noise: float = 0.0  # that it found
     waiting: int = 0  # readings since
     trust: int = 0  # how many more may rely on the last full solve's verdicts
+    persistence: float = 0.3  # the share of the noise's variance that does not average out
+    sample: Floats = field(default_factory=lambda: np.zeros(0))  # residuals to measure that by
+    sample_keys: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
+    sample_at: float = -np.inf  # when they will all have been measured again
 
-    def is_due(self, time: float, periods: Floats) -> bool:
-        if not (self.waiting and len(periods)):
+    def is_due(self, time: float, nodes: Nodes, rows: Flags) -> bool:
+        if not (self.waiting and rows.any()):
             return False
-        return 2 * self.waiting >= self.links or time - self.time >= periods.mean()
+        # While no link has come twice, the first sweep is still under way.
+        half_new = 2 * self.waiting >= self.links and bool(
+            nodes.sweeps[rows].any() or not self.links
+        )
+        return half_new or time - self.time >= nodes.period[rows].mean()
 
     def close(self, time: float, links: int) -> None:
         self.time, self.links, self.waiting = time, links, 0
@@ -215,6 +231,13 @@ class TrackerState:
     seeds: Floats | None = None  # its result
     scale: float = 1.0
     offset: float = 0.0
+    calibrator: str = ""  # whose evidence they rest on: "tags" or "network"
     observations: list[Observation] = field(default_factory=list)
     reasons: dict[int, str] = field(default_factory=dict)
     suspects: dict[int, str] = field(default_factory=dict)
+
+    def calibrate(self, source: str, scale: float, offset: float) -> None:
+        """Whoever first finds a scale or offset keeps the say, until it finds none."""
+        if self.calibrator in ("", source):
+            self.scale, self.offset = scale, offset
+            self.calibrator = "" if (scale, offset) == (1, 0) else source

@@ -10,7 +10,7 @@ from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization import locate_rssi
 from fieldfix.solvers.tracking.links import Readings
 from fieldfix.solvers.tracking.snapshot import Snapshot
-from fieldfix.solvers.tracking.state import FRESH_SWEEPS, SURE, TrackerState
+from fieldfix.solvers.tracking.state import FRESH_SWEEPS, TrackerState
 
 _INTERVAL_S = 0.5
 _LASTING = 0.7  # the share of a fix's variance that is shadowing, and does not average out
@@ -24,11 +24,12 @@ def solve(state: TrackerState, readings: Readings, rank: Indices) -> int:
         return 0
     ranged = nodes.tracked & ~nodes.by_strength
     free = ~ranged & (rank == 0) & (state.time - nodes.contact <= FRESH_SWEEPS * nodes.period)
-    if not sweep.is_due(state.time, nodes.period[free]):
+    if not sweep.is_due(state.time, nodes, free):
         return 0
-    known = (rank > 0) | (ranged & (nodes.odds.min(axis=1) >= SURE))
+    known = (rank > 0) | (ranged & nodes.whole())
     snapshot = Snapshot.of(state, free, known, rssi=True)
     if snapshot is None:
+        sweep.close(state.time, 0)
         return 0
     snapshot = snapshot.among(snapshot.graph.degree > 0)
     fix = locate_rssi(

@@ -17,7 +17,8 @@ GATE = 4.0  # standard deviations beyond which a range is flagged
 FIRST_NOISE = 0.01  # of a typical range, until the noise has been measured
 FINEST = 1e-4  # no range is believed to be better than this share of its length
 _NOISE_MEMORY = 300  # ranges
-_PASSES = 2
+_PASSES = 3
+_SETTLED = 6.0  # squared move of the track, in noise, below which one pass is enough
 
 
 def density(squared: Floats) -> Floats:
@@ -59,7 +60,7 @@ def _update(
     age = age[..., None]
 
     prior, means, covariances = belief.covariances, belief.means, belief.covariances
-    identity, weight = np.eye(2 * dim), np.zeros(1)
+    identity, weight = motion.identity(2 * dim), np.zeros(1)
     for _ in range(_PASSES):
         sight = means[:, :, None, :dim] - age * means[:, :, None, dim:] - beacons
         distance = np.sqrt(np.vecdot(sight, sight) + 1e-6 * own)
@@ -86,7 +87,11 @@ def _update(
         covariances = np.linalg.solve(system, prior)
         pull = (weighted @ miss[..., None])[..., 0]
         step = (covariances @ pull[..., None])[..., 0]
-        means = belief.means + step
+        means, before = belief.means + step, means
+        # Another pass matters only if the ranges have moved the track a good deal.
+        moved = (means - before)[..., :dim]
+        if (np.vecdot(moved, moved) < _SETTLED * own[:, 0]).all():
+            break
 
     # The Gaussian evidence under the widened noise, with each range's true density swapped in.
     gaussian = spread + widened

@@ -42,13 +42,15 @@ def drop_lost(state: TrackerState) -> None:
 def judge(state: TrackerState, readings: Readings, members: Flags) -> tuple[Flags, Floats]:
     """Which readings are outliers, and their residuals against the tracks."""
     nodes, dim, a, b = state.nodes, state.dim, readings.a, readings.b
-    mean = np.where(nodes.placed()[:, None], nodes.mean, np.nan)
+    # A tag's track has some height even where it may be the mirror image; a member's has none.
+    known = nodes.placed() & (~members | (nodes.odds[:, 1] >= SURE))
+    mean = np.where(known[:, None], nodes.mean, np.nan)
     mean[:, :dim] += (state.time - nodes.stamp)[:, None] * mean[:, dim:]
     apart = Graph(len(mean), a, b).vectors(mean)
     distances = norms(apart[:dim] + (readings.time - state.time) * apart[dim:])
     misses = readings.value - state.offset - state.scale * distances
     # A tag's track has taken its readings in, but a network's tracks are still predictions.
-    slack = nodes.covariance[:, 0, 0] * nodes.anchored
+    slack = nodes.doubt(slice(None)) * (nodes.anchored | (nodes.observed > -np.inf))
     if members.any():
         slack += members * motion.covariances_at(state, state.time).trace(axis1=1, axis2=2) / dim
     noise = nodes.noise**2
@@ -65,7 +67,7 @@ def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: 
     covariance = motion.covariances_at(state, time)
     velocities = nodes.mean[:, dim:].copy()
     placed = nodes.placed()
-    sure = placed & (nodes.anchored | (nodes.odds[:, 1] >= SURE))
+    sure = nodes.whole()
     reasons = {}
     if not sure.all():
         positions[~placed] = velocities[~placed] = covariance[~placed] = np.nan
@@ -75,7 +77,7 @@ def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: 
             node: _reason(state, node, silent[node]) for node in (~sure).nonzero()[0].tolist()
         }
     fresh = FRESH_SWEEPS * nodes.period
-    coasting = (time - nodes.heard > fresh) | (time - nodes.pinned > fresh + 1.0)
+    coasting = (time - nodes.heard > fresh + 0.5) | (time - nodes.pinned > fresh + 1.0)
     noise = nodes.noise[nodes.tracked & (nodes.noise > 0)]
     suspects = {
         node: f"ranges to it miss by about {nodes.suspicion[node]:.2g} m, while the others agree"

@@ -84,7 +84,7 @@ class Tracker:
         observations.absorb(state)
         outliers, residuals = np.ones(len(values), bool), np.full(len(values), np.nan)
         iterations = 0
-        if len(readings.value):
+        if len(readings.value) or state.ranging.waiting or state.listening.waiting:
             verdict = epochs.solve(state, readings) or self._absorb(readings)
             outliers[readings.usable], residuals[readings.usable], iterations = verdict
         return report(state, outliers, residuals, iterations)
@@ -170,7 +170,7 @@ class Tracker:
             state.nodes.agility = np.where(state.nodes.anchored, 0.0, agility)
 
     def forget(self, nodes: Iterable[int]) -> None:
-        """Drop all that is known of these nodes, settings too, so that others may take their place."""
+        """Drop all that is known of these nodes, settings too, so that others can reuse them."""
         state = self.state
         gone = {int(node) for node in nodes if 0 <= node < len(state.nodes.stamp)}
         rows = np.array(list(gone), np.intp)
@@ -205,12 +205,9 @@ class Tracker:
         state.deferred = False
         return cooperative.cold_solve(state, observations.rank(state))
 
-    def seed(self, positions: ArrayLike) -> None:
-        """Start the next solve of the network from these positions (n, dim), NaN where unknown."""
-        state, seeds = self.state, np.array(positions, float)
-        if seeds.ndim != 2 or seeds.shape[1] != state.dim:
-            raise ValueError(f"positions must have shape (n, {state.dim}), not {seeds.shape}")
-        state.seeds, state.deferred, state.deferred_until = seeds, False, -np.inf
+    def seed(self, result: ArrayLike) -> None:
+        """Take the result of a deferred solve, from which the next update goes on."""
+        cooperative.seed(self.state, np.asarray(result, float))
 
     def _admit(self, node: int) -> None:
         if not isinstance(node, int | np.integer) or not 0 <= node < MOST_NODES:

@@ -1,5 +1,6 @@
 """Units: their spellings, conversion between them, and the one that each quantity is given in."""
 
+import re
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -31,9 +32,9 @@ UNITS = {
     "ns": Unit("time", 1e-9, "nanosecond nanoseconds"),
     "min": Unit("time", 60, "minute minutes"),
     "h": Unit("time", 3600, "hr hour hours"),
-    "degC": Unit("temperature", 1, "C °C ºC ℃ Cel celsius degreeC degreesC degreesCelsius"),
-    "degF": Unit("temperature", 5 / 9, "F °F ºF ℉ fahrenheit degreeF degreesF", -160 / 9),
-    "K": Unit("temperature", 1, "kelvin kelvins degK °K degreeK degreesK", -273.15),
+    "degC": Unit("temperature", 1, "C ℃ Cel celsius centigrade"),
+    "degF": Unit("temperature", 5 / 9, "F ℉ fahrenheit", -160 / 9),
+    "K": Unit("temperature", 1, "kelvin kelvins", -273.15),
     "Pa": Unit("pressure", 1, "pascal pascals"),
     "hPa": Unit("pressure", 100, "mbar mb millibar millibars hectopascal"),
     "kPa": Unit("pressure", 1e3, "kilopascal"),
@@ -55,7 +56,7 @@ UNITS = {
     "ratio": Unit("fraction", 100),
     "V": Unit("voltage", 1, "volt volts"),
     "mV": Unit("voltage", 1e-3, "millivolt millivolts"),
-    "psu": Unit("salinity", 1, "PSS-78"),
+    "psu": Unit("salinity", 1, "PSS-78 1e-3 0.001"),
     "lx": Unit("illuminance", 1, "lux"),
     "deg": Unit("angle", 1, "° degree degrees"),
 }
@@ -83,8 +84,11 @@ QUANTITIES = {
 }
 
 
+_DEGREES = re.compile(r"\A(?:°|º|deg(?:rees?)?)(?=[cfk])")  # before a temperature scale
+
+
 def _folded(spelling: str) -> str:
-    return spelling.casefold().replace("_", "").replace(" ", "")
+    return _DEGREES.sub("", spelling.casefold().replace("_", "").replace(" ", ""))
 
 
 _NAMES = {

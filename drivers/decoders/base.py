@@ -1,5 +1,7 @@
 """What a transport asks of a decoder."""
 
+from typing import TypeVar
+
 from msgspec import Struct
 
 from fieldfix.drivers.decoders.redaction import rejected
@@ -7,8 +9,16 @@ from fieldfix.drivers.readings import Reading, Rejected, Value
 
 MAX_LINE = 2**16  # bytes in a line or frame of a serial stream
 MAX_MESSAGE = 2**20  # bytes in an MQTT message
+MAX_RECORDS = 30_000  # lines, or items of an array, in one message
 
 Decoded = list[Reading | Rejected]
+Item = TypeVar("Item")
+
+
+def few_enough(records: list[Item]) -> list[Item]:
+    if len(records) > MAX_RECORDS:
+        raise ValueError(f"a message holds over {MAX_RECORDS} records")
+    return records
 
 
 class Decoder:

@@ -1,5 +1,6 @@
 """Builds readings from untrusted parts, or raises ValueError with the cause."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -15,6 +16,8 @@ MAX_LENGTH = 1e8  # metres
 MAX_VALUE = 1e30
 CALENDAR = 2**28  # a time from here up is Unix time rather than uptime
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 @lru_cache(maxsize=4096)
 def name(raw: str | int) -> str:
@@ -24,7 +27,7 @@ def name(raw: str | int) -> str:
         raise ValueError("a name is empty")
     if len(text) > MAX_NAME:
         raise ValueError(f"a name is over {MAX_NAME} characters")
-    if not text.isprintable():
+    if _CONTROL.search(text):
         raise ValueError("a name holds a control character")
     return pseudonym(text)
 

@@ -1,6 +1,6 @@
 """Framing for the formats that send lines of text."""
 
-from fieldfix.drivers.decoders.base import MAX_LINE, Decoded, Decoder
+from fieldfix.drivers.decoders.base import MAX_LINE, Decoded, Decoder, few_enough
 
 QUIET = 0.1  # seconds of silence after opening which show that no line was under way
 
@@ -40,7 +40,7 @@ class LineDecoder(Decoder):
 
     def unpack(self, topic: str, payload: bytes) -> Decoded:
         self._in_step = True
-        return self._decode(payload.splitlines())
+        return self._decode(few_enough(payload.splitlines()))
 
     def poll(self, now: float) -> bytes:
         if self._opened is None:

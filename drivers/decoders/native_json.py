@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 
 from msgspec import DecodeError, Raw, json
 
-from fieldfix.drivers.decoders.base import Decoded
+from fieldfix.drivers.decoders.base import Decoded, few_enough
 from fieldfix.drivers.decoders.lines import LineDecoder
 from fieldfix.drivers.decoders.nesting import shallow
 from fieldfix.drivers.decoders.record import Record, RecordReader
@@ -24,7 +24,7 @@ class JsonDecoder(LineDecoder):
         if shallow(line)[:1] != b"[":
             return self._readings(_record(line))
         decoded: Decoded = []
-        for item in _array(line):  # one by one, so that a bad one costs only itself
+        for item in few_enough(_array(line)):  # one by one, so a bad one costs only itself
             try:
                 decoded += self._readings(_record(item))
             except ValueError as error:

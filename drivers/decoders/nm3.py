@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from fieldfix.drivers.decoders.acoustic import AcousticDecoder
-from fieldfix.drivers.decoders.base import Decoded
+from fieldfix.drivers.decoders.base import Decoded, few_enough
 from fieldfix.drivers.decoders.options import Name
 
 Address = Annotated[int, Meta(ge=0, le=255)]
@@ -15,7 +15,7 @@ TICK = 31.25e-6  # seconds of one-way travel
 DATA_STUB = b"#DATA"  # stands in for a data message, ahead of any suffix
 
 _REPLY = re.compile(rb"#R(\d{3})T(\d{5})")
-_DATA = re.compile(rb"#(?:B\d{3}|U)(\d\d)")
+_DATA = re.compile(rb"#(?:B\d{3}|U)(\d\d)|#(?:B\d{0,4}|U\d?)?\Z")  # a header, or the start of one
 _CHATTER = re.compile(rb"\$[A-Z?]|#A\d{3}V|" + DATA_STUB)
 
 
@@ -28,25 +28,25 @@ class Nm3Decoder(AcousticDecoder):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._to_skip = 0
+        self._held = b""  # what may be an unfinished data message
 
     def script(self) -> Iterator[bytes]:
         yield from self.poll_in_turn([b"$P%03d" % address for address in self.options.ping])
 
     def feed(self, data: bytes) -> Decoded:
         """A data message's bytes are arbitrary and could pass for a reply, so they are cut out."""
-        decoded: Decoded = []
-        for piece in data.splitlines(keepends=True):
-            if self._to_skip:
-                piece, self._to_skip = piece[self._to_skip :], max(self._to_skip - len(piece), 0)
-            elif header := _DATA.match(line := self.partial[:8] + piece):
-                end = header.end() + int(header[1])
-                self.partial.clear()
-                piece, self._to_skip = DATA_STUB + line[end:], max(end - len(line), 0)
-            decoded += super().feed(piece)
-        return decoded
+        data, at, kept = self._held + data, 0, []
+        while header := _DATA.search(data, at):
+            if not header[1] or (end := header.end() + int(header[1])) > len(data):
+                break
+            kept += [data[at : header.start()], DATA_STUB]
+            at = end
+        hold = header.start() if header else len(data)
+        self._held = data[hold:]
+        return super().feed(b"".join([*kept, data[at:hold]]))
 
     def unpack(self, topic: str, payload: bytes) -> Decoded:
+        few_enough(payload.splitlines())
         return self.feed(payload + b"\r\n")
 
     def line(self, line: bytes) -> Decoded:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from fieldfix.drivers.decoders import checked
-from fieldfix.drivers.decoders.base import Decoded
+from fieldfix.drivers.decoders.base import Decoded, few_enough
 from fieldfix.drivers.decoders.lines import LineDecoder
 from fieldfix.drivers.decoders.nesting import shallow
 from fieldfix.drivers.decoders.options import Name
@@ -60,7 +60,7 @@ class SenmlDecoder(LineDecoder):
         return self.line(payload)
 
     def line(self, line: bytes) -> Decoded:
-        records = _resolved(_pack(shallow(line)))
+        records = _resolved(few_enough(_pack(shallow(line))))
         now = time.time() if any(record.bt + record.t for record in records) else None
         decoded: Decoded = []
         places: dict[tuple[str, float], dict[str, float]] = {}

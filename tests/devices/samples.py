@@ -136,9 +136,7 @@ SAMPLES = {
         address=1,
         beacons=["north", "", "south"],
     ),
-    "nm3": _sample(
-        "$P007\r\n#B01216\r\n#R009T99999\r\nxQ55\r\n#R007T03200\r\n#TO\r\n", [("modem", "7", 150)]
-    ),
+    "nm3": _sample("$P007\r\n#R007T03200\r\n#B01205helloQ55\r\n", [("modem", "7", 150)]),
     "nmea": _sample(
         nmea("GNGGA,101500.00,5430.000000,N,00415.000000,W,4,12,0.8,3.1,M,49.0,M,,")
         + nmea("GPVTG,10.0,T,,M,1.0,N,,K,A")

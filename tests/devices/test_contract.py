@@ -5,6 +5,7 @@ import pickle
 import re
 import subprocess
 import sys
+import unicodedata
 
 import msgspec
 import pytest
@@ -61,7 +62,7 @@ def assert_sound(decoded):
                 assert math.isfinite(part)
             elif isinstance(part, str) and key != "id":
                 assert 0 < len(part) <= MAX_NAME
-                assert part.isprintable()
+                assert "Cc" not in map(unicodedata.category, part)
 
 
 def texts(decoded):
@@ -114,8 +115,6 @@ def test_each_awkward_word_in_each_place(format):
 @serial_formats
 def test_a_port_opened_in_mid_record_gives_nothing_wrong(format):
     sample = SAMPLES[format]
-    if format == "nm3":
-        sample = sample._replace(data=b"#R007T03200\r\n")
     for cut in range(1, len(sample.data)):
         decoded = plain(make_decoder(format, sample.options).feed(sample.data[cut:]))
         assert set(decoded) <= {None, *sample.readings}, sample.data[cut:]
@@ -139,6 +138,16 @@ def test_buffers_are_bounded_and_the_stream_recovers(format, filler):
 def test_a_message_past_the_size_limit_is_refused(format):
     [refusal] = as_message(format, SAMPLES[format].data.ljust(MAX_MESSAGE + 1))
     assert str(MAX_MESSAGE) in refusal.cause
+
+
+@pytest.mark.parametrize(
+    ("format", "payload"),
+    [("csv", b"x\n" * 30_001), *[(f, b"[" + b"{}," * 30_000 + b"{}]") for f in ("json", "senml")]],
+    ids=["csv", "json", "senml"],
+)
+def test_a_message_of_too_many_records_is_refused(format, payload):
+    [refusal] = as_message(format, payload)
+    assert "over 30000 records" in refusal.cause
 
 
 @pytest.mark.parametrize("format", [f for f, s in SAMPLES.items() if s.data[:1] in b"[{"])

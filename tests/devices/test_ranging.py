@@ -74,6 +74,7 @@ LES = "00A1[0.00,0.00,1.00]=2.00 1E10[4.00,0.00,1.00]=3.00"
         ("arduino-dw1000", "from: 84\t Range: 1", [None]),
         ("micromodem", nmea("CAMPR,2,1,") + nmea("CAREV,101500,AUV,2.0"), []),
         ("micromodem", "$CAMPR,2,1,0.1000*00", [None]),
+        ("nm3", "#B01216\r\n#R009T99999\r\nxQ55\r\n#TO", []),
         ("nm3", "#A001V21000\r\n#U02\r\n\r\n#R012T0320\r\nE", [None, None]),
     ],
 )

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from fieldfix.drivers.units import QUANTITIES, UNITS, canonical, convert, converts
 
 
-@pytest.mark.parametrize("spelling", ["°C", "Cel", "degree_C", "degC", "deg C", "Celsius", "C"])
+@pytest.mark.parametrize(
+    "spelling", ["°C", "Cel", "degree_C", "degC", "deg C", "degree_Celsius", "Celsius", "C"]
+)
 def test_spellings_share_a_name(spelling):
     assert canonical(spelling) == "degC"
 
@@ -28,7 +30,7 @@ def test_unknown_units_are_unchanged(unit):
     [
         (212, "°F", "degC", 100),
         (-40, "degC", "F", -40),
-        (300, "kelvin", "Cel", 26.85),
+        (300, "degrees_Kelvin", "Cel", 26.85),
         (1, "bar", "hPa", 1000),
         (29.92, "inHg", "mbar", 1013.2076),
         (1200, "MM", "metres", 1.2),

@@ -16,7 +16,6 @@ PORTS = {"mqtt": 1883, "mqtts": 8883}
 KEEPALIVE = 15  # seconds; a dead connection is noticed within twice this
 SESSION_DAYS = 30  # how long a broker queues for an absent gateway
 WINDOW = 1000  # messages that a broker may send ahead of acknowledgement
-MAX_PACKET = 4 * 2**20  # an MQTT 5 broker does not send a larger message at all
 
 
 class Login(Protocol):
@@ -97,7 +96,6 @@ def make_client(
     if v5:
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.ReceiveMaximum = WINDOW
-        properties.MaximumPacketSize = MAX_PACKET
         properties.SessionExpiryInterval = SESSION_DAYS * 86_400 if persistent else 0
         client.connect_async(
             address.host, address.port, KEEPALIVE, clean_start=not persistent, properties=properties

@@ -12,6 +12,8 @@ from paho.mqtt.client import PUBACK, Client, MQTTv5
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.properties import VariableByteIntegers
 
+MAX_PACKET = 4 * 2**20  # bytes; the rest of a longer message is read, but not kept
+
 _QOS, _RETAIN = 0b110, 0b001  # in a packet's first byte
 _acknowledgement = struct.Struct("!BBH").pack
 _length: Callable[[bytearray], tuple[int, int]] = VariableByteIntegers.decode  # and its own size
@@ -36,6 +38,7 @@ class BulkClient(Client):
     def _sock_recv(self, bufsize: int) -> bytes:
         if data := self._unread.read(bufsize):
             return data
+        del self._in_packet["packet"][MAX_PACKET:]
         data = super()._sock_recv(2**16)  # more than a TLS record, so TLS holds nothing back
         self._unread, self._filled = BytesIO(data), len(data)
         return self._unread.read(bufsize)

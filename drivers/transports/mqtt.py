@@ -22,6 +22,7 @@ REMEASURE = 10.0  # seconds for which a measure of the broker's window holds
 SMALLEST_WINDOW = 10
 BATCH = 250  # messages in one read
 BATCH_BYTES = 2**20
+LOST = "the connection was lost: the broker stopped, the network failed, or the client id is in use"
 
 
 def check_filter(topic: str) -> None:
@@ -57,7 +58,8 @@ class MqttTransport(Transport):
         self._qos = 1 if client_id else 0
         self._packets: list[Packet] = []
         self._bytes = 0
-        self._unacknowledged: list[int] = []
+        self._ids: list[int] = []  # of those packets
+        self._unacknowledged: list[int] = []  # of packets that `read` has given
         self._held_since = 0.0
         self._window, self._measured = WINDOW // 2, -math.inf
         self._backlog = False
@@ -85,7 +87,10 @@ class MqttTransport(Transport):
         if self._unacknowledged:
             timeout = min(timeout, max(self._held_since + HOLD - monotonic(), 0))
         self._pump(0 if self._packets else timeout)
-        packets, self._packets, self._bytes = self._packets, [], 0
+        if not self._unacknowledged:
+            self._held_since = monotonic()
+        self._unacknowledged += self._ids
+        packets, self._packets, self._ids, self._bytes = self._packets, [], [], 0
         return packets
 
     def publish(self, topic: str, payload: bytes) -> None:
@@ -163,7 +168,7 @@ class MqttTransport(Transport):
             client.loop_write()
             client.loop_misc()
         if (self._fault or not client.socket()) and not (self._packets and self._subscribed):
-            raise self._fault or ConnectionError("the connection to the broker was lost")
+            raise self._fault or ConnectionError(LOST)
 
     def _on_connect(
         self, client: Client, _: object, flags: ConnectFlags, reason: ReasonCode, *__: object
@@ -194,9 +199,7 @@ class MqttTransport(Transport):
 
     def _on_message(self, topic: str, payload: bytes, retained: bool, mid: int) -> None:
         if mid:
-            if not self._unacknowledged:
-                self._held_since = monotonic()
-            self._unacknowledged.append(mid)
+            self._ids.append(mid)
         stale: Stale | None = "retained" if retained else None
         if self._backlog and not stale:
             stale = "backlog"

@@ -7,8 +7,6 @@ from threading import Event
 
 import click
 
-from fieldfix.runtime.gateway.run import run_gateway
-
 
 @click.command()
 @click.argument("site", metavar="SITE.toml", type=click.Path(dir_okay=False, path_type=Path))
@@ -21,4 +19,6 @@ def run(site: Path) -> None:
     stop = Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
+    from fieldfix.runtime.gateway.run import run_gateway  # slow, so after the handlers
+
     run_gateway(site, stop)

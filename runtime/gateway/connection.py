@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import closing
 from threading import Event
+from time import monotonic
 
 from fieldfix.drivers.transports.base import Transport
 from fieldfix.runtime.gateway.notices import Level, Notices
@@ -33,6 +34,7 @@ class Connection(ABC):
     def run(self, halt: Event) -> None:
         delay = FIRST_RETRY
         while not halt.is_set():
+            began = monotonic()
             try:
                 with closing(self.open()) as transport:
                     if not self.connected:
@@ -40,7 +42,9 @@ class Connection(ABC):
                         self.report("")
                     self.serve(transport, halt)
             except Exception as error:  # noqa: BLE001 (whatever it was, the gateway goes on)
-                delay = FIRST_RETRY if self.connected else min(2 * delay, LAST_RETRY)
+                delay = (
+                    FIRST_RETRY if monotonic() - began > LAST_RETRY else min(2 * delay, LAST_RETRY)
+                )
                 self.connected = False
                 expected = isinstance(error, OSError | ValueError)
                 self.report(str(error) if expected else f"internal error: {error!r}")

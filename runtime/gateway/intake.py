@@ -25,7 +25,7 @@ MAX_ARRIVAL = 1000  # readings in one record
 GATHER = 0.004  # seconds after a small read, so that a steady trickle shares records
 SMALL_READ = 20  # readings
 SILENCE = 60.0  # seconds for a serial port with no timeout; doubled each time it runs out
-RATE_PERIOD = 2.0
+USUAL_QUEUE = 1000  # messages that Mosquitto keeps for an absent client, by default
 
 
 class Intake(Connection):
@@ -48,18 +48,24 @@ class Intake(Connection):
         self._outages = recorder.outages
         self._rejects: deque[Rejected] = deque(maxlen=5)
         self._heard: float | None = None
-        self._rate, self._rated_at, self._rated_count = 0.0, monotonic(), 0
+        self._counts: deque[tuple[float, int]] = deque(maxlen=5)
+        self._rate = 0.0
+        self._allowed_at = -math.inf
+        self._backlog = 0
 
     def hear(self, sound_speed: Value) -> None:
         self._sound_speed = sound_speed
         self._decoder.hear(sound_speed)
 
+    def measure_rate(self) -> None:
+        """Call it about once a second."""
+        books, now = self._recorder.books(self.name), monotonic()
+        self._counts.append((now, books.received - books.rejected))
+        (began, first), (_, last) = self._counts[0], self._counts[-1]
+        self._rate = (last - first) / max(now - began, 1.0)
+
     def state(self) -> SourceState:
         state, now = self._recorder.books(self.name), monotonic()
-        if now - self._rated_at >= RATE_PERIOD:
-            count = state.received - state.rejected
-            self._rate = (count - self._rated_count) / (now - self._rated_at)
-            self._rated_at, self._rated_count = now, count
         state.connected, state.detail, state.rate = self.connected, self.detail, self._rate
         state.age = None if self._heard is None else max(now - self._heard, 0.0)
         state.recent_rejects = list(self._rejects.copy())
@@ -79,31 +85,47 @@ class Intake(Connection):
         return self._wiring.connect()
 
     def serve(self, transport: Transport, halt: Event) -> None:
-        quiet_since, allowed_at = monotonic(), -math.inf
+        quiet_since, self._backlog = monotonic(), 0
         while not halt.is_set() and self._session_holds():
             if prompt := self._decoder.poll(monotonic()):
                 transport.write(prompt)
-            packets, now = transport.read(POLL), monotonic()
             pause = 0.0
-            if packets:
-                quiet_since = self._heard = now
+            if packets := transport.read(POLL):
+                quiet_since = self._heard = monotonic()
                 self.report("")
-                count = self._take(packets, transport)
-                allowed_at = max(allowed_at, now - 1) + count / MAX_RATE
-                pause = GATHER if count < SMALL_READ else allowed_at - monotonic()
-                if allowed_at > monotonic():
-                    text = f"{self.name}: slowed to the limit of {MAX_RATE:,} readings a second"
-                    self._notices.post("warning", "overload", text, self.name)
-            elif self._silence and now - quiet_since > self._silence:
+                self._watch_backlog(packets)
+                pause = self._pause_after(self._take(packets, transport))
+            elif self._silence and monotonic() - quiet_since > self._silence:
                 self.report(f"silent for over {self._silence:g} s")
                 if self._settings.serial:  # opening it again may revive a hung device
                     self._silence = self._settings.timeout or 2 * self._silence
                     return
             if transport.wants_acknowledgement():
                 self._acknowledge(transport)
-            elif pause > 0:
-                time.sleep(pause)
+            if pause:
+                halt.wait(pause)
         self._acknowledge(transport)
+
+    def _pause_after(self, count: int) -> float:
+        """Seconds to wait after so many readings. A second's worth may come in one burst."""
+        now = monotonic()
+        self._allowed_at = max(self._allowed_at, now - 1) + count / MAX_RATE
+        if self._allowed_at <= now:
+            return GATHER if count < SMALL_READ else 0.0
+        text = f"{self.name}: slowed to the limit of {MAX_RATE:,} readings a second"
+        self._notices.post("warning", "overload", text, self.name)
+        return self._allowed_at - now
+
+    def _watch_backlog(self, packets: list[Packet]) -> None:
+        """A broker with a full queue drops messages, and tells no client."""
+        before = self._backlog
+        self._backlog += sum(packet.stale == "backlog" for packet in packets)
+        if before < USUAL_QUEUE <= self._backlog:
+            text = (
+                f"{self.name}: {USUAL_QUEUE:,} or more messages waited at the broker;"
+                " any past its queue limit (max_queued_messages) were lost there"
+            )
+            self._notices.post("warning", "source", text, f"backlog of {self.name}")
 
     def _session_holds(self) -> bool:
         return not self._wiring.listen or self._outages == self._recorder.outages

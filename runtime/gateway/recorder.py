@@ -47,13 +47,14 @@ class Recorder:
         self._waiting: Counter[str] = Counter()
         self._books: dict[str, SourceState] = {}
         self.memory = Memory(folder)
-        self.outages = 0  # how often the log has failed or come back
+        self.outages = 0  # rises when the log fails, comes back or closes
         self.overloaded = False  # whether the last `take` held skipped readings
         self._skipping = False
 
     @property
     def recording(self) -> bool:
-        return self._segment is not None
+        with self._lock:
+            return self._failed_at is None
 
     @property
     def needs_segment(self) -> bool:
@@ -153,24 +154,26 @@ class Recorder:
 
         Sources are held up while `capture` applies the queue's last inputs and gives that state.
         """
-        rotating = self.needs_segment
-        if not (rotating or self.recording):
-            return
-        with self._disk, self._lock, self._surviving():
-            configuration, checkpoint = capture()
-            if rotating:
-                self.close()
+        if self.needs_segment:
+            with self._disk, self._lock, self._surviving():
+                configuration, checkpoint = capture()
+                self._finish_segment()
                 early, self._early = self._early or [], None
                 self._open(early if configuration in early else [*early, configuration], checkpoint)
-            else:
-                for record in self._with_reminders(checkpoint):
-                    self._write(record)
-        if rotating:
             self._retain()
+        else:
+            with self._lock:
+                for record in self._with_reminders(capture()[1]):
+                    self._write(record)
 
     def close(self) -> None:
-        with self._disk, self._lock, self._surviving():
-            self.sync()
+        with self._disk, self._lock:
+            self._finish_segment()
+            self.outages += 1
+
+    def _finish_segment(self) -> None:
+        self.sync()
+        with self._surviving():
             if self._segment:
                 self._segment.close()
                 self._segment = None

@@ -2,15 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import count, takewhile
+from itertools import takewhile
 from pathlib import Path
+from secrets import randbits
 from threading import Event, Lock
 from time import monotonic
 
-from msgspec import DecodeError, json
+from msgspec import json
 
-from fieldfix.drivers.transports.base import Transport
+from fieldfix.drivers.decoders.nesting import shallow
+from fieldfix.drivers.transports.base import Packet, Transport
 from fieldfix.drivers.transports.broker import parse_address
 from fieldfix.drivers.transports.mqtt import MqttTransport
 from fieldfix.runtime.gateway.batches import RECEIPTS, Batch, Receipt
@@ -18,7 +19,7 @@ from fieldfix.runtime.gateway.connection import POLL, Connection
 from fieldfix.runtime.gateway.notices import Notices
 from fieldfix.runtime.gateway.recorder import Recorder
 from fieldfix.runtime.inputs import Arrival
-from fieldfix.runtime.log.reader import read_log
+from fieldfix.runtime.log.reader import log_span, read_log
 from fieldfix.runtime.site import Relay
 from fieldfix.runtime.updates import SourceState
 
@@ -42,7 +43,7 @@ class Forwarder(Connection):
         super().__init__(f"relay to {parse_address(settings.mqtt)}/{settings.topic}", notices)
         self._settings, self._folder, self._recorder, self._now = settings, folder, recorder, now
         self._relay = f"relay-{gateway_id[:12]}"
-        self._numbers = count()
+        self._first = self._number = randbits(48)  # tells its receipts from a twin's
         self._lock = Lock()
         self._news = Event()
         self._recent: deque[Arrival] = deque()
@@ -99,21 +100,32 @@ class Forwarder(Connection):
         self, transport: MqttTransport, after: float, arrivals: list[Arrival], halt: Event
     ) -> float | None:
         """Send a batch, and give the solver's mark if its receipt comes in time."""
-        number = next(self._numbers)
+        number = self._number = self._number + 1
         batch = Batch(
             relay=self._relay, number=number, sent=self._now(), after=after, arrivals=arrivals
         )
         transport.publish(self._settings.topic, json.encode(batch))
         deadline = monotonic() + (PATIENCE if arrivals else HEARTBEAT)
         while monotonic() < deadline and not halt.is_set():
-            for packet in transport.read(POLL):
-                with suppress(DecodeError):
-                    receipt = json.decode(packet.data, type=Receipt)
-                    # On a slow line, any answer to the same question will do.
-                    if not packet.stale and (receipt.number == number or not arrivals):
-                        self._answered = monotonic()
-                        return receipt.mark
+            for receipt in filter(None, map(self._receipt, transport.read(POLL))):
+                # On a slow line, a late answer to an empty batch will do for this one.
+                if receipt.number == number or not arrivals:
+                    self._answered = monotonic()
+                    return receipt.mark
         return None
+
+    def _receipt(self, packet: Packet) -> Receipt | None:
+        try:
+            receipt = json.decode(shallow(packet.data), type=Receipt)
+        except ValueError:
+            return None
+        if self._first < receipt.number <= self._number:
+            return receipt
+        self._warn("another relay has a copy of this log folder; delete the file `id` in one")
+        return None
+
+    def _warn(self, text: str) -> None:
+        self._notices.post("warning", "source", f"{self.name}: {text}", text)
 
     def _logged_after(self, mark: float) -> Iterator[Arrival]:
         def is_newer(arrival: Arrival) -> bool:
@@ -126,6 +138,8 @@ class Forwarder(Connection):
                 yield from reversed(newer)
                 return
             self._recorder.flush()
+            if 0 < mark < log_span(self._recorder.folder)[0]:
+                self._warn("segments were deleted that may not have been forwarded")
             for record in read_log(self._recorder.folder, mark):
                 if isinstance(record, Arrival) and record.readings and is_newer(record):
                     mark = record.time

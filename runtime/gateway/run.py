@@ -69,6 +69,7 @@ class Gateway:
             self._connections.append(self._forwarder)
         self._ticks = 0  # since the last checkpoint
         self._checked = -math.inf
+        self._last_error = ""
 
     def run(self, stop: Event) -> None:
         with ExitStack() as stack:
@@ -83,16 +84,21 @@ class Gateway:
             logger.info(f"serving {self._audience.url}, logging to {self._recorder.folder}")
             notify("READY=1")
             while not stop.is_set():
-                try:
-                    self._step()
-                except Exception as error:  # noqa: BLE001 (the sources go on logging)
-                    text = f"internal error: {error!r}"
-                    self._notices.post("alarm", "gateway", text)
-                    logger.debug(text, exc_info=True)
-                    time.sleep(BUSY)
+                for step in (self._solve, self._publish, self._keep_log):
+                    self._survive(step)
             notify("STOPPING=1")
 
-    def _step(self) -> None:
+    def _survive(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:  # noqa: BLE001 (the sources go on logging)
+            if (text := f"internal error: {error!r}") != self._last_error:
+                logger.exception(text)
+            self._last_error = text
+            self._notices.post("alarm", "gateway", text)
+            time.sleep(BUSY)
+
+    def _solve(self) -> None:
         longest = BUSY if self._control.busy or self._audience.busy else IDLE
         due = self._engine.due
         self._wake.wait(longest if due is None else min(longest, due - self._now()))
@@ -111,7 +117,8 @@ class Gateway:
         if (due := self._engine.due) is not None and self._now() >= due:
             self._submit(Tick(self._now()))
             self._ticks += 1
-        self._publish()
+
+    def _keep_log(self) -> None:
         if self._ticks >= CHECKPOINT_TICKS or self._recorder.needs_segment:
             self._checkpoint()
 
@@ -143,6 +150,8 @@ class Gateway:
     def _check_health(self) -> None:
         self._checked = self._now()
         notify("WATCHDOG=1")
+        for intake in self._intakes:
+            intake.measure_rate()
         if step := self._timeline.clock_step():
             direction = "forward" if step > 0 else "back"
             text = f"the system clock stepped {direction} by {abs(step):,.0f} s"

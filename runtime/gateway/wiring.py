@@ -6,7 +6,7 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
-from fieldfix.drivers.decoders import find_format, make_decoder
+from fieldfix.drivers.decoders import assumed_name, find_format, make_decoder
 from fieldfix.drivers.transports.base import Transport
 from fieldfix.drivers.transports.broker import make_client, parse_address
 from fieldfix.drivers.transports.mqtt import MqttTransport, check_filter
@@ -84,6 +84,11 @@ def _check_distinct(wiring: Wiring, other: Wiring) -> None:
         raise ValueError(f"an earlier source already reads {new.serial}")
     if new.client_id and (new.mqtt, new.client_id) == (old.mqtt, old.client_id):
         raise ValueError("an earlier source has the same client_id")
+    node = assumed_name(new.format, new.options)
+    if node and node == assumed_name(old.format, old.options):
+        raise ValueError(
+            f"an earlier source's device is also called {node}; give each a node option"
+        )
     if wiring.name == other.name:
         raise ValueError(f"an earlier source is also called {wiring.name}; give each a name")
 

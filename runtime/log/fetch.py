@@ -51,7 +51,7 @@ def _from_checkpoint(folder: Path, start: float) -> Iterator[Record]:
     """The log from `start`, opened by the settings then in force."""
     first = next(read_log(folder, start))
     if isinstance(first, Checkpoint):
-        before = takewhile(first.__ne__, read_log(folder))
+        before = takewhile(lambda record: record != first, read_log(folder))
         settings = [record for record in before if isinstance(record, Configure)]
         yield from (restated(latest, first.time) for latest in settings[-1:])
     yield from read_log(folder, start)

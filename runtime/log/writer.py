@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from functools import cache
+from io import BufferedWriter
 from pathlib import Path
 from typing import get_args
 
@@ -13,6 +14,7 @@ from mcap.writer import Writer
 from fieldfix.runtime.inputs import Checkpoint, Configure, Input
 from fieldfix.runtime.log.segment import (
     CHECKPOINTS,
+    MAX_CHUNK,
     SIGNATURE,
     VERSION,
     Record,
@@ -41,10 +43,10 @@ class SegmentWriter:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._records = 0
-        self._file = path.open("wb")
+        self._records = self._unflushed = 0
+        self._file = BufferedWriter(path.open("wb", buffering=0), 4 * CHUNK_BYTES)
         self._descriptor = self._file.fileno()
-        self._mcap = Writer(self._file, chunk_size=CHUNK_BYTES)
+        self._mcap = Writer(self._file, chunk_size=MAX_CHUNK)
         self._mcap.start(library=f"{SIGNATURE}{VERSION}")
         for kind in _CHANNELS:
             schema = self._mcap.register_schema(kind.__name__, "jsonschema", _schema(kind))
@@ -58,12 +60,16 @@ class SegmentWriter:
         return self._records >= SEGMENT_RECORDS or self.size >= limit
 
     def write(self, record: Record) -> None:
-        time = nanoseconds(record.time)
-        self._mcap.add_message(_CHANNELS[type(record)], time, _encode(record), time)
+        time, data = nanoseconds(record.time), _encode(record)
+        self._mcap.add_message(_CHANNELS[type(record)], time, data, time)
         self._records += 1
+        self._unflushed += len(data)
+        if self._unflushed >= CHUNK_BYTES:  # at once, so that a reader never meets half a chunk
+            self.flush()
 
     def flush(self) -> None:
         """What was written now outlives this process."""
+        self._unflushed = 0
         self._mcap.flush()  # type: ignore[no-untyped-call]
 
     def sync(self) -> None:

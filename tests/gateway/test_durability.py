@@ -100,14 +100,13 @@ def test_edits_and_positions_are_back_after_a_kill(gateway, device):
     running.kill()
     with segment_paths(running.log)[-1].open("ab") as segment:
         segment.write(bytes(100))
-    node = running.start().snapshot().nodes["T"]
-    assert node.position == pytest.approx((4, 6), abs=0.05)
-    assert node.to_target == pytest.approx(34**0.5, abs=0.1)
+    assert running.start().position("T") == pytest.approx((4, 6), abs=0.05)
     told(running, "log", "was damaged and is repaired")
     first, second = segment_paths(running.log)
     assert is_finished(first)
     layout = next(read_log(second)).layout
     assert (layout.exclude.links, layout.nodes["U"].offset) == ([("T", "A3")], 0.25)
+    assert layout.targets == {"T": (9, 9)}
 
 
 def test_a_full_disk_raises_an_alarm_while_solving_goes_on(gateway, broker, device):

@@ -1,4 +1,5 @@
 import itertools
+import shutil
 from contextlib import closing
 
 import msgspec
@@ -72,6 +73,15 @@ def test_two_relays_and_a_solver_lose_and_repeat_nothing(gateway, broker, tmp_pa
 
     locates(solver, each_hears_two_anchors, "T")
     assert books(solver).rejected == 0
+
+
+def test_a_copied_relay_is_noticed(gateway, broker):
+    forward = f'[relay]\nmqtt = "{broker.url}"\ntopic = "relays"'
+    original, copy = gateway(forward, name="original").start(), gateway(forward, name="copy")
+    shutil.copytree(original.log, copy.log)
+    copy.start()
+    gateway(mqtt_source(broker, "relays")).start()
+    told(original, "source", "another relay has a copy of this log folder")
 
 
 def test_the_solver_answers_with_its_mark_and_takes_no_batch_past_a_gap(gateway, broker):

@@ -51,8 +51,9 @@ def test_backlog_is_logged_and_moves_nothing(gateway, broker):
     running.start()
     eventually(lambda: running.snapshot().ignored.get("backlog") == 1200)
     locates(running, partial(broker.publish, "ranges"), "here")
+    told(running, "source", "max_queued_messages")
     assert "gone" not in running.snapshot().nodes
-    assert len(logged_numbers(running, "gone")) == 1200
+    eventually(lambda: len(logged_numbers(running, "gone")) == 1200)
 
 
 def test_two_default_gateways_share_a_broker(gateway, broker):

@@ -15,6 +15,7 @@ from tests.rig import PATIENCE, Broker, mqtt_source
 
 MQTT = '[[sources]]\nmqtt = "mqtt://127.0.0.1"\n'
 SERIAL = '[[sources]]\nserial = "port"\n'
+TAG = SERIAL + 'format = "dwm1001"\n'
 
 
 def refusal(site):
@@ -82,6 +83,7 @@ def test_a_password_reaches_no_log_snapshot_or_message(gateway, tmp_path, cleanu
         (SERIAL + 'topic = "a"', "topic is a setting of mqtt sources only"),
         (SERIAL * 2, r"sources\[2\]: an earlier source already reads port"),
         ((MQTT + 'topic = "a"\n') * 2, "give each a name"),
+        (TAG + TAG.replace("port", "other"), "also called tag"),
         ('[[sources]]\nsimulate = "moon"', "no simulated site"),
         ('[relay]\nmqtt = "mqtt://127.0.0.1"\ntopic = "a/+"', r"relay: .* cannot hold \+"),
     ],

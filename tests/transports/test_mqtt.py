@@ -10,7 +10,7 @@ from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from fieldfix.drivers.transports.broker import MAX_PACKET
+from fieldfix.drivers.transports.bulk import MAX_PACKET
 from fieldfix.drivers.transports.mqtt import MqttTransport, check_filter
 from fieldfix.runtime.site import Login
 from tests.rig import eventually, free_port
@@ -71,6 +71,15 @@ def test_only_what_was_not_acknowledged_comes_again(broker):
         assert numbers(take(transport, 10)) == list(range(5, 15))
 
 
+def test_what_came_with_the_handshake_is_not_acknowledged_unread(broker):
+    with subscribed(broker.url):
+        broker.publish("site/a", 1)
+    with subscribed(broker.url) as transport:
+        transport.acknowledge()
+    with subscribed(broker.url) as transport:
+        assert numbers(take(transport, 1)) == [1]
+
+
 def test_the_window_is_wider_than_the_brokers_20(broker):
     with subscribed(broker.url) as transport:
         broker.publish("site/a", *range(600))
@@ -126,7 +135,7 @@ def test_without_a_client_id_nothing_is_queued(broker):
         assert numbers(take(transport, 1)) == [2]
 
 
-def test_properties_and_long_payloads_pass_but_an_oversized_message_does_not(broker):
+def test_properties_and_long_payloads_pass_but_an_oversized_message_is_cut(broker):
     sender, properties = (
         Client(CallbackAPIVersion.VERSION2, protocol=MQTTv5),
         Properties(PacketTypes.PUBLISH),
@@ -135,10 +144,11 @@ def test_properties_and_long_payloads_pass_but_an_oversized_message_does_not(bro
     sender.connect("127.0.0.1", broker.port)
     sender.loop_start()
     with subscribed(broker.url) as transport:
-        for payload in (bytes(MAX_PACKET), b"y" * 300_000, b""):
+        for payload in (bytes(3 * MAX_PACKET), b"y" * 300_000, b""):
             sender.publish("site/bøye", payload, 1, properties=properties).wait_for_publish(30)
-        packets = take(transport, 2)
+        oversized, *packets = take(transport, 3)
     sender.disconnect()
+    assert len(oversized.data) == pytest.approx(MAX_PACKET, rel=0.05)
     assert [(p.topic, p.data) for p in packets] == [
         ("site/bøye", b"y" * 300_000),
         ("site/bøye", b""),

@@ -4,6 +4,7 @@ It holds no secret. Points are in the site's frame: metres, or longitude and lat
 """
 
 from collections import Counter
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -36,6 +37,10 @@ class Place(Section):
     side: Literal["above", "below"] | None = None  # of the anchors' plane
     allow: list[Name] | None = None  # patterns; when given, other unnamed nodes are only listed
 
+    def __post_init__(self) -> None:
+        if self.outline:
+            _check_area(self.outline)
+
 
 class Sensor(Section):
     accuracy: Positive | None = None  # standard deviation, in the field's unit
@@ -64,6 +69,9 @@ class Field(Section):
 class Zone(Section):
     polygon: Polygon
     keep_out: bool = False  # plans put no sensor here
+
+    def __post_init__(self) -> None:
+        _check_area(self.polygon)
 
 
 class Background(Section):
@@ -136,3 +144,10 @@ class Layout(Section):
         for name, (lon, lat, *_) in (self.anchors | stated).items():
             if not (-180 <= lon <= 360 and abs(lat) <= 90):
                 raise ValueError(f"the site is geographic, but {name} is not at [lon, lat]")
+
+
+def _check_area(polygon: Polygon) -> None:
+    x0, y0 = polygon[0]
+    sides = pairwise((x - x0, y - y0) for x, y in polygon)
+    if all(ax * by == ay * bx for (ax, ay), (bx, by) in sides):
+        raise ValueError("the polygon's corners lie in one line, so it has no area")

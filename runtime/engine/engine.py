@@ -82,12 +82,8 @@ class Engine:
             return
         try:
             self._apply(item)
-        except Exception as error:  # the gateway must outlive any solver
-            text = f"a solver failed and starts afresh: {type(error).__name__}: {error}"
-            recent = [event for event in state.journal.events if event.time > state.time - 60]
-            if not any(event.kind == "solver" for event in recent):
-                log.exception("a solver failed")
-                state.journal.note("alarm", "solver", text)
+        except Exception as error:  # noqa: BLE001, as the gateway must outlive any solver
+            self._alarm(error)
             self._start_afresh()
 
     def checkpoint(self) -> Checkpoint:
@@ -154,11 +150,27 @@ class Engine:
             self._tidy(now)
         ageing = max(AGEING_S, 3 * (state.refreshed - (state.arrived or 0.0)))
         if now >= state.refreshed + (FIELD_S if state.sensors.dirty else ageing):
-            state.refreshed = now
-            for quantity, mapper in self.mappers.items():
-                sensors = state.sensors.by_quantity.get(quantity, {})
+            self._refresh_fields(now)
+
+    def _refresh_fields(self, now: float) -> None:
+        state = self.state
+        state.refreshed = now
+        for quantity, mapper in self.mappers.items():
+            sensors = state.sensors.by_quantity.get(quantity, {})
+            try:
                 mapper.refresh(now, sensors, state.positions.anchored)
-            self.judged = state.sensors.record(self.recorder)
+            except Exception as error:  # noqa: BLE001, as positions must outlive a field
+                self._alarm(error)
+                state.maps[quantity] = MapState(reason="its solver failed")
+                self._build()
+        self.judged = state.sensors.record(self.recorder)
+
+    def _alarm(self, error: Exception) -> None:
+        journal = self.state.journal
+        if not any(e.kind == "solver" and e.time > self.time - 60 for e in journal.events):
+            log.error("a solver failed", exc_info=error)
+            text = f"a solver failed and starts afresh: {type(error).__name__}: {error}"
+            journal.note("alarm", "solver", text)
 
     def _hear(self, device_id: str) -> Member | None:
         member = self.state.roster.admit(device_id, self.survey, self.state.journal)
@@ -193,16 +205,17 @@ class Engine:
         state.tidied = now
         state.roster.update_rates(now)
         self._forget(state.roster.silent(self.survey, now, state.sensors.names()))
-        state.sensors.prune(now, state.positions.places, state.journal)
         state.targets.update(state.positions.places, self.survey, state.journal)
         state.clocks.prune({*state.roster.members, *self.survey.names})
 
     def _forget(self, members: list[Member]) -> None:
+        state = self.state
         self.positions.forget(members)
         for member in members:
-            del self.state.roster.members[member.name]
-            self.state.positions.places.pop(member.name, None)
+            del state.roster.members[member.name]
+            state.positions.places.pop(member.name, None)
         self.links.prune(self.time)
+        state.sensors.prune(self.time, state.roster.members, state.journal)
 
     def _configure(self, new: Configure) -> None:
         state, old = self.state, self.state.configuration

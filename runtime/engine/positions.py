@@ -73,7 +73,7 @@ class Positions:
                     stds[index] = std
             elif (height := self._height(self._roster.members[name])) is not None:
                 heights[index] = height
-        self.state.anchored |= bool(anchors)
+        self.state.anchored = bool(anchors)  # or once a GPS position is fused
         self.tracker.configure(
             anchors=anchors, anchor_std=stds, heights=heights, side=site.side, speed=site.speed
         )

@@ -1,6 +1,6 @@
 """Each node's latest value of each quantity, tied to where the node was when it measured."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from math import nan
 from typing import Literal, NamedTuple
 
@@ -120,14 +120,14 @@ class Sensors(Struct):
         self.dirty = False
         return judged
 
-    def prune(self, now: float, places: Mapping[str, Place], journal: Journal) -> None:
+    def prune(self, now: float, nodes: Container[str], journal: Journal) -> None:
         for quantity, sensors in list(self.by_quantity.items()):
             for name, sensor in list(sensors.items()):
                 silent = sensor.pace.overdue(now, SILENT_INTERVALS, SILENT_S)
                 if silent:
                     text = f"{name} has stopped reporting {quantity}"
                     journal.note("warning", "sensor", text, name, subject=quantity)
-                if silent or name not in places:
+                if silent or name not in nodes:
                     del sensors[name]
                     self.dirty = True
             if not sensors:

@@ -6,6 +6,7 @@ import pytest
 from fieldfix import load_model, save_model
 from fieldfix.drivers.readings import Position, Value
 from fieldfix.runtime.updates import FieldMap, Grid, Planning
+from fieldfix.solvers.fields import FieldModel
 from tests.engine.conftest import Bench, ranges, temperature
 from tests.rig import ANCHORS
 
@@ -137,3 +138,16 @@ def test_a_model_is_not_joined_to_an_anchor_free_frame(model_path):
         bench.send(*links, *values().values())
     assert bench.node("B0").position
     assert "no anchors" in bench.snapshot.fields["temperature"].reason
+
+
+def test_a_fault_in_a_field_leaves_positions_alone(model_path, monkeypatch):
+    bench = Bench(**site(model_path, anchors=ANCHORS))
+    bench.hold("T", (5, 5))
+    with monkeypatch.context() as patch:
+        patch.setattr(FieldModel, "covers", lambda *_: 1 / 0)
+        bench.send(*values().values())
+    assert "ZeroDivisionError" in bench.events("solver")[0]
+    assert bench.engine.state.positions.places["T"].position
+    bench.wait(1)
+    bench.send(*values().values())
+    assert worst_miss(bench) < 0.1

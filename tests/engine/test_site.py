@@ -24,6 +24,7 @@ from fieldfix.runtime.site import edit_site, load_site, parse_site
         ("[anchors]\nA = [1, 2]\n[nodes.B]\nlonlat = [3, 4]", "needs site.origin"),
         ('[site]\nframe = "geographic"\n[anchors]\nA = [1, 200]', "A is not at [lon, lat]"),
         ('[nodes.A]\naliases = ["1"]\n[nodes.B]\naliases = ["1"]', "alias 1 of A"),
+        ("[zones.a]\npolygon = [[0, 0], [1, 1], [3, 3]]", "zones.a: the polygon's corners lie in"),
         ("version = 2\nfuture = true", "needs a newer fieldfix"),
         ("a = " + "[" * 5000, "site.toml"),
         ("#" * 5_000_000, "over the limit"),

@@ -47,7 +47,8 @@ class Decomposition:
             raise ValueError(TOO_LARGE)
         terms = np.zeros((3, nodes, nodes))
         for members, part in parts:
-            terms[:, *np.ix_(members, members)] = part.low_rank, part.outliers, part.fill
+            rows = np.flatnonzero(members)
+            terms[:, rows[:, None], rows] = part.low_rank, part.outliers, part.fill
         slowest = max((part for _, part in parts), key=lambda part: part.iterations)
         return Decomposition(terms[0], terms[1], terms[2], slowest.threshold, slowest.history)
 

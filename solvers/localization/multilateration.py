@@ -135,7 +135,8 @@ def intersect(centres: Floats, radii: Floats, height: Floats) -> Floats:
         size = norms(line) + tiny**2
     foot /= size**2
     along = line / size * np.sqrt(np.abs(radii[..., 0] ** 2 - (foot**2).sum(axis=0)))
-    crossings = np.concatenate([foot + along, foot - along], axis=2) + np.tile(centres[..., 0], 2)
+    foot += centres[..., 0]
+    crossings: Floats = np.concatenate([foot + along, foot - along], axis=2)
     if dim == 3:
         crossings[2, known] = height[known, None]
     return crossings

@@ -54,7 +54,9 @@ class Survey:
         for node, coordinates in anchors.items():
             spot = np.asarray(coordinates, float)
             if spot.shape != (dim,) or not np.isfinite(spot).all():
-                raise ValueError(f"anchor {node} needs {dim} finite coordinates, not {coordinates}")
+                raise ValueError(
+                    f"anchor {node} needs {dim} finite coordinates, not {spot.tolist()}"
+                )
             if not anchor_std.get(node) and taken.setdefault(tuple(spot), node) != node:
                 raise ValueError(f"anchors {taken[tuple(spot)]} and {node} have the same position")
             known[node], std[node] = spot, 0

@@ -67,7 +67,7 @@ def fit_offsets(
     if not values[usable].any():
         raise ValueError("there are no usable ranges to fit offsets to")
     spots, device, usable = _unrolled(links, clock, usable, survey.anchors)
-    graph, merged, link = merge_repeats(spots, values, usable)
+    graph, merged, _ = merge_repeats(spots, values, usable)
     network = Network(graph, merged, Survey(survey.known[device], survey.std[device], survey.side))
 
     verdict = likeliest(network, search)[0]

@@ -53,7 +53,8 @@ class Propagation:
     @cached_property
     def residuals(self) -> Floats:
         gains = self.gains[self.graph.a] + self.gains[self.graph.b]
-        return self.rssi - self.power - gains + DB / 2 * self.exponent * np.log(self.squares)
+        loss: Floats = DB / 2 * self.exponent * np.log(self.squares)
+        return self.rssi - self.power - gains + loss
 
     @cached_property
     def extent(self) -> float:
@@ -88,7 +89,7 @@ class Propagation:
         normal = Normal(graph, at_a, at_b, self.prior[1])
         columns = np.array([roots, -DB / 2 * np.log(self.squares) * roots])
         mimics, information = normal.eliminate(columns)
-        law = np.linalg.inv(information + np.diag([1e-9, EXPONENT_STD**-2]))
+        law = np.asarray(np.linalg.inv(information + np.diag([1e-9, EXPONENT_STD**-2])), float)
         return normal, roots, columns, mimics, law
 
     def covariance(self) -> Floats:
@@ -106,7 +107,7 @@ class Propagation:
         state, misses = np.vstack([self.positions.T, self.gains]), roots * self.residuals
         step = normal.solve(normal.gather(misses) + precision * (mean - state))
         pull = columns @ (misses - normal.change(step))
-        change = law @ (pull + [0, (EXPONENT - self.exponent) / EXPONENT_STD**2])
+        change = law @ (pull + np.array([0, EXPONENT - self.exponent]) / EXPONENT_STD**2)
         step -= np.tensordot(change, mimics, 1)
         for share in 0.5 ** np.arange(8):
             moved = replace(

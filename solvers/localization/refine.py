@@ -57,7 +57,7 @@ class Solution:
         normal.precision += _where_slack(normal, 0.2 * noise / self.network.reach) * placed
         gauge = None
         if placed.any() and not survey.anchors.any():
-            gauge = rigid_motions(self.positions, upright=survey.levelled.any())
+            gauge = rigid_motions(self.positions, upright=bool(survey.levelled.any()))
         blocks = normal.covariance(gauge, placed) * noise**2
         free = survey.std > 0
         return np.where(placed[:, None, None], blocks * free[:, None] * free[:, :, None], np.nan)

@@ -52,7 +52,7 @@ def resume(network: Network, start: Floats, noise: float | None) -> list[Verdict
     """Go on from earlier positions, NaN for new nodes. Search only if they no longer fit."""
     survey = network.survey
     positions = np.where(np.isnan(start) | (survey.std == 0), survey.known, start)
-    known = (np.isfinite(start) | np.isfinite(survey.std)).all(axis=1)
+    known = np.asarray((np.isfinite(start) | np.isfinite(survey.std)).all(axis=1))
     if not (known & ~survey.anchors).any():
         return search(network)
     if not known.all():

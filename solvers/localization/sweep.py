@@ -32,7 +32,8 @@ def sweep(
     least = survey.dim - survey.levelled
     surplus = np.where(~firm & (graph.degree > least), heard - least + 1e-6 * graph.degree, -np.inf)
     node = int(np.where(starts, surplus, -1).argmax())
-    column, added = np.full(graph.nodes, -1), []
+    column = np.full(graph.nodes, -1)
+    added: list[int] = []
     # For each layout: where the added nodes are, their variances, and the χ² so far.
     spots, doubts, misfits = np.empty((1, 0, survey.dim)), np.empty((1, 0)), np.zeros(1)
     while surplus[node] >= 0 and len(misfits) <= MOST_LAYOUTS and len(added) < MOST_NODES:

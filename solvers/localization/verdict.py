@@ -32,7 +32,9 @@ class Verdict:
         """Nodes with so few good ranges, for this network, that they may sit in the wrong place."""
         network = self.solution.network
         degree, dim = network.graph.degree, network.survey.dim
-        few = self.support < np.maximum(0.65 * self.solution.weights.mean() * degree, 2 * dim + 2.5)
+        few: Flags = self.support < np.maximum(
+            0.65 * self.solution.weights.mean() * degree, 2 * dim + 2.5
+        )
         return few & (self.support < degree - 0.5) & (degree >= dim) & ~network.survey.anchors
 
     @cached_property

@@ -1,0 +1,89 @@
+"""Simulated range networks with known positions, and the error of a solver told their outliers."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array, eye_array
+from scipy.sparse.linalg import spsolve
+from scipy.spatial import KDTree
+
+from fieldfix.solvers.localization.frame import align
+
+NOISE = 0.6  # the paper's, in a box of side 100
+
+
+class Sample(NamedTuple):
+    points: np.ndarray
+    pairs: np.ndarray
+    ranges: np.ndarray
+    bad: np.ndarray
+
+
+def box(rng, nodes=100, side=100.0, dim=2):
+    return side * (rng.random((nodes, dim)) - 0.5)
+
+
+def c_shape(rng, nodes, side):
+    """A square with a bay cut into its east side."""
+    points = box(rng, 4 * nodes, side)
+    in_bay = (points[:, 0] > -0.2 * side) & (np.abs(points[:, 1]) < 0.2 * side)
+    return points[~in_bay][:nodes]
+
+
+def corridor(rng, nodes, length, width):
+    return box(rng, nodes, 1.0) * [length, width]
+
+
+def clusters(rng, nodes, count, spacing):
+    """Groups of nodes around the points of a square grid."""
+    group = np.arange(nodes) % count
+    centres = np.column_stack(np.divmod(group, int(np.sqrt(count))))
+    return spacing * rng.normal(centres, 0.2)
+
+
+def measure(rng, points, *, missing=0.0, outliers=0.0, radio_range=np.inf, noise=NOISE, pairs=None):
+    """Range these pairs, or all within radio range. An outlier is uniform from 0 to 100."""
+    if pairs is None:
+        pairs = KDTree(points).query_pairs(radio_range, output_type="ndarray")
+    pairs = np.asarray(pairs)[rng.random(len(pairs)) >= missing]
+    ranges = np.abs(rng.normal(lengths(points, pairs), noise))
+    bad = rng.random(len(pairs)) < outliers
+    ranges[bad] = 100 * rng.random(bad.sum())
+    return Sample(points, pairs, ranges, bad)
+
+
+def lengths(points, pairs):
+    return np.linalg.norm(np.subtract(*points[pairs.T]), axis=1)
+
+
+def length_derivatives(points, pairs):
+    """The sparse Jacobian of `lengths` by the flattened points."""
+    count, dim = len(pairs), points.shape[1]
+    directions = np.subtract(*points[pairs.T]) / (lengths(points, pairs)[:, None] + 1e-12)
+    rows = np.broadcast_to(np.arange(count)[:, None], (2, count, dim))
+    columns = dim * pairs.T[..., None] + np.arange(dim)
+    entries = np.ravel([directions, -directions]), (rows.ravel(), columns.ravel())
+    return coo_array(entries, shape=(count, points.size)).tocsr()
+
+
+def informed_fit(sample):
+    """Least squares on the good ranges alone, from the true positions: the statistical limit."""
+    points, pairs, ranges = sample.points, sample.pairs[~sample.bad], sample.ranges[~sample.bad]
+    for _ in range(3):
+        slopes = length_derivatives(points, pairs)
+        system = (slopes.T @ slopes + 1e-6 * eye_array(points.size)).tocsc()
+        pull = slopes.T @ (ranges - lengths(points, pairs))
+        points = points + spsolve(system, pull).reshape(points.shape)
+    return points
+
+
+def aligned(estimate, points):
+    """The estimate after the rigid motion that best fits it to the points."""
+    known = np.isfinite(estimate).all(axis=1)
+    return align(estimate, estimate[known], points[known]) if known.any() else estimate
+
+
+def rmse(estimate, points):
+    """After a rigid fit, over the nodes that have a position; inf if over a tenth have none."""
+    squares = np.square(aligned(estimate, points) - points).sum(axis=1)
+    return np.inf if np.isnan(squares).mean() > 0.1 else float(np.sqrt(np.nanmean(squares)))

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldfix.drivers.files import fields
 from fieldfix.drivers.files.fields import Layer, write_fields
 from fieldfix.drivers.files.output import csv_rows
 from fieldfix.runtime.engine import Engine
@@ -76,9 +75,9 @@ def fields_file(path: Path, interval: float) -> Iterator[Writer]:
 
     A field's sites can change on the way, so frames wait on disk and go onto the last ones.
     """
-    fields.check_suffix(path)
     frames: list[tuple[float, dict[str, Layer]]] = []
     layers: dict[str, Layer] = {}
+    output = write_fields(path, layers)  # refuses a wrong name now; reads the layers when entered
 
     def write(engine: Engine) -> None:
         if not engine.judged or engine.time < (frames[-1][0] + interval if frames else -inf):
@@ -100,7 +99,7 @@ def fields_file(path: Path, interval: float) -> Iterator[Writer]:
         if not frames:
             raise ValueError(f"{path} is not written: no field under [fields] ever had a map")
         spool.seek(0)
-        with write_fields(path, layers) as store:
+        with output as store:
             for time, frame in frames:
                 maps = {name: _moved(np.load(spool), frame[name], layers[name]) for name in frame}
                 store(time, {name: (values, std) for name, (values, std) in maps.items()})

@@ -54,6 +54,7 @@ class Form(QDialog):
         self.open()
 
     def _try(self) -> None:
+        self.error.say("")
         try:
             self._finish(self._submit())
         except (ValueError, OSError) as error:

@@ -139,6 +139,7 @@ class Opener(QObject):
         self.close()
         for child in self.findChildren(Child):
             child.join()
+        self._session.tasks.join()
         self._scratch.cleanup()
 
     def _start_player(self, target: Target, remember: bool) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QIcon
+from PySide6.QtGui import QIcon, QShortcut
 from PySide6.QtWidgets import QGridLayout, QLabel, QListWidget, QWidget
 
 from fieldfix.gui.files import Files
@@ -52,7 +52,8 @@ class StartScreen(QWidget):
         self.recent.setSpacing(2)
         self.recent.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.recent.setFixedHeight(9 * (self.fontMetrics().height() + 6))
-        self.recent.activated.connect(lambda index: self.chosen.emit(self._targets[index.row()]))
+        self.recent.clicked.connect(self._choose)
+        QShortcut("Return", self.recent, self._choose, context=Qt.ShortcutContext.WidgetShortcut)
         self._history = boxed(column(Label("Recent", "muted"), self.recent, margin=0))
         heading = row(logo, column(None, name, motto, None), None)
         page = column(None, boxed(heading), choices, self._history, None)
@@ -64,3 +65,7 @@ class StartScreen(QWidget):
         self.recent.clear()
         self.recent.addItems(list(map(caption, targets)))
         self._history.setVisible(bool(targets))
+
+    def _choose(self) -> None:
+        if self.recent.currentRow() >= 0:
+            self.chosen.emit(self._targets[self.recent.currentRow()])

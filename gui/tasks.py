@@ -8,6 +8,8 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from fieldfix.gui.words import cause
 
+WORKERS = 4
+
 T = TypeVar("T")
 Handler = Callable[[Any], object]
 
@@ -20,7 +22,7 @@ class Tasks(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._pool = ThreadPoolExecutor(4)
+        self._pool = ThreadPoolExecutor(WORKERS)
         self._finished.connect(self._hand_over, Qt.ConnectionType.QueuedConnection)
 
     def run(
@@ -32,6 +34,11 @@ class Tasks(QObject):
         """The cause of a failure goes to `failed`, or else to the signal of that name."""
         future = self._pool.submit(work)
         future.add_done_callback(lambda done: self._finished.emit(done, then, failed))
+
+    def join(self) -> None:
+        """Wait for the work in hand, such as an export."""
+        pool, self._pool = self._pool, ThreadPoolExecutor(WORKERS)
+        pool.shutdown()
 
     def _hand_over(self, done: Future[Any], then: Handler, failed: Handler | None) -> None:
         try:

@@ -88,6 +88,7 @@ class Panel(QWidget):
         self._due.timeout.connect(self.refresh)
         session.changed.connect(self._schedule)
         session.opened.connect(self.refresh)
+        self._behind = False
 
     def refresh(self) -> None:
         raise NotImplementedError
@@ -95,9 +96,15 @@ class Panel(QWidget):
     def showEvent(self, _: QShowEvent) -> None:
         self.refresh()
 
+    def paintEvent(self, _: QPaintEvent) -> None:
+        """A dock behind another's tab gets no show event when it comes to the front."""
+        if self._behind:
+            self._behind = False
+            QTimer.singleShot(0, self, self.refresh)
+
     def _schedule(self) -> None:
-        # A dock behind another's tab counts as visible, but has no visible region.
-        if not self._due.isActive() and not self.visibleRegion().isEmpty():
+        self._behind = self.visibleRegion().isEmpty()
+        if not (self._behind or self._due.isActive()):
             self._due.start()
 
 

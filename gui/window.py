@@ -181,4 +181,5 @@ class Window(QMainWindow):
         self._settings.setValue("docks", self.workspace.saveState())
         for name, switch in self.map.switches.items():
             self._settings.setValue(f"layers/{name}", switch.isChecked())
+        self.hide()
         self.opener.shut_down()

@@ -17,7 +17,7 @@ Align = Qt.AlignmentFlag
 LEGEND = [
     ("anchor", "triangle", "ink", False),
     ("node", "circle", "ink", False),
-    ("fixed node", "square", "ink", False),
+    ("stated place", "square", "ink", False),
     ("stale", "circle", "muted", True),
     ("outlier link", "cross", "alarm", False),
     ("suspect sensor", "diamond", "alarm", True),

@@ -70,21 +70,23 @@ def _pixels(lines: Floats) -> tuple[float, float, Indices]:
 
 
 def _oblique(points: Floats) -> Raster | None:
-    """A rotated or curved grid, known by its points having neighbours on opposite sides."""
+    """A rotated or curved grid, known by neighbours on opposite sides, not all in a line."""
     from scipy.spatial import KDTree
 
     tree = KDTree(points)
     sample = points[:: len(points) // 2000 + 1]
-    distances, nearest = tree.query(sample, k=2)
+    distances, nearest = tree.query(sample, k=MIN_CELLS)
     step = points[nearest[:, 1]] - sample
     opposed = tree.query(sample - step)[0] < 0.1 * distances[:, 1]
-    if opposed.mean() < 0.5 and len(points) <= MAX_STATIONS:
+    long, wide = np.linalg.svd(points[nearest] - sample[:, None], compute_uv=False).T
+    if np.mean(opposed & (wide > 0.1 * long)) < 0.5 and len(points) <= MAX_STATIONS:
         return None
     angle = np.angle(np.sum(np.exp(4j * np.arctan2(step[:, 1], step[:, 0])))) / 4
     axes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     if rotated := _rectilinear(points, axes):
         return rotated
-    spacing = tree.query(points, k=[4])[0][:, 0]
+    apart, around = tree.query(points, k=5)
+    spacing = apart[around, -1].min(axis=1)  # a point on the coast takes an inner neighbour's
     reach = 0.72 * np.minimum(spacing, 2 * np.median(spacing))  # half a cell's diagonal
     lower, upper = points.min(axis=0) - reach.max(), points.max(axis=0) + reach.max()
     size = max(np.median(distances[:, 1]) / 4, (upper - lower).max() / 1024)

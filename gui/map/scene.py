@@ -73,8 +73,11 @@ def _table(rows: list[tuple[float, ...]], columns: int) -> Floats:
     return np.array(rows, float).reshape(-1, columns)
 
 
+def is_silent(node: NodeState) -> bool:
+    """A node that keeps its stated place, but has stopped reporting. Sensors may be slow."""
+    late = node.basis in SHAPES and (node.age or 0) > SILENT_SECONDS
+    return late and all(sensor.flag == "unused" for sensor in node.values.values())
+
+
 def _opacity(node: NodeState) -> float:
-    if node.status == "fixed" and node.basis in SHAPES and node.age is not None:
-        overdue = node.age > SILENT_SECONDS and not node.rate  # it keeps its place, but is silent
-        return OPACITY["coasting" if overdue else "fixed"]
-    return OPACITY[node.status]
+    return OPACITY["coasting" if is_silent(node) else node.status]

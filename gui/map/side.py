@@ -13,7 +13,7 @@ from fieldfix.gui.map.paint import View
 from fieldfix.gui.map.scene import TRIANGLE, Scene
 from fieldfix.gui.session import Session
 from fieldfix.gui.widgets import column
-from fieldfix.gui.words import axis_titles
+from fieldfix.gui.words import axis_titles, count
 from fieldfix.solvers.arrays import Floats
 
 
@@ -29,7 +29,7 @@ class SideView(QWidget):
         self.canvas.clicked.connect(self._click)
         session.selected.connect(self._show_selection)
         self.setLayout(column(self.canvas, margin=0))
-        self.setMinimumHeight(110)
+        self.setMinimumWidth(160)
         self.hide()
 
     def show_scene(self, scene: Scene) -> None:
@@ -54,3 +54,5 @@ class SideView(QWidget):
     def _draw_notice(self, painter: QPainter, view: View) -> None:
         if self._session.stale:
             draw_notice(painter, view, "NOT LIVE", True)
+        elif unknown := int(np.isnan(self.network.points[:, 1]).sum()):
+            draw_notice(painter, view, f"Height unknown: {count(unknown, 'node')}", False)

@@ -90,10 +90,10 @@ class MapView(QWidget):
         bar.setStretchFactor(self.readout, 1)
         bar.setContentsMargins(6, 4, 6, 4)
         plan = row(self.canvas, self.color_bar)
-        views = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        views = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         views.addWidget(boxed(plan))
         views.addWidget(self.side)
-        views.setSizes([700, 300])
+        views.setSizes([6200, 3800])
         sheet = column(views, Legend(), margin=0)
         self.sheet = boxed(sheet)  # what a saved picture shows
         whole = column(bar, self.sketch, self.sheet, margin=0)
@@ -157,7 +157,8 @@ class MapView(QWidget):
 
     def _keep_in_view(self) -> None:
         layout, geographic = self.session.layout, self.session.setup.geographic
-        parts = [self.shading.sites.bounds] if self.shading else []
+        sites = self.shading.sites if self.shading else self.backdrop.sites(self.network.quantity)
+        parts = [sites.bounds] if sites else []
         parts.append(self.network.points)
         if leading := next((part[:, 0] for part in parts if len(part)), np.empty(0)).tolist():
             self._centre = (min(leading) + max(leading)) / 2

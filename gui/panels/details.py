@@ -13,7 +13,9 @@ from fieldfix.gui.theme import colors
 from fieldfix.gui.widgets import Label, Panel, boxed, button, column, row, set_choices, tipped
 from fieldfix.runtime.commands import GetLinkSeries, GetSensorSeries, Series
 from fieldfix.runtime.updates import NodeState, Snapshot
+from fieldfix.solvers.arrays import Floats, Indices
 
+MAX_POINTS = 1500
 NO_SERIES = Series([], [], [], [], "")
 
 
@@ -26,15 +28,33 @@ class SeriesPlot(Plot):
         self.setMouseEnabled(False, False)
 
     def show_series(self, series: Series, now: float) -> None:
-        ago = np.array(series.times) - now
-        measured, flagged = np.array(series.measured), np.array(series.flagged, bool)
-        span = -ago.min(initial=0)
+        times, measured = np.array(series.times), np.array(series.measured)
+        span = now - times.min(initial=now)
         unit, seconds = ("h", 3600) if span > 7200 else ("min", 60) if span > 300 else ("s", 1)
-        ago /= seconds
-        self.measured.setData(ago[~flagged], measured[~flagged], symbolBrush=colors().accent)
-        self.flagged.setData(ago[flagged], measured[flagged], symbolBrush=colors().alarm)
-        self.fitted.setData(ago, np.array(series.fitted, float), pen=colors().ink)
+        ago, flagged = (times - now) / seconds, np.array(series.flagged, bool)
+        good, bad = (_thinned(times, np.flatnonzero(which)) for which in (~flagged, flagged))
+        fitted = np.array(series.fitted, float)
+        self.measured.setData(ago[good], measured[good], symbolBrush=colors().accent)
+        self.flagged.setData(ago[bad], measured[bad], symbolBrush=colors().alarm)
+        shown = np.union1d(good, bad)
+        lone = "d" if len(shown) < 5 else None  # too few for a line to be seen
+        self.fitted.setData(
+            ago[shown],
+            fitted[shown],
+            pen=colors().ink,
+            symbol=lone,
+            symbolBrush=colors().ink,
+            symbolPen=None,
+        )
         self.label_axes(f"time from now ({unit})", words.unit_name(series.unit))
+
+
+def _thinned(times: Floats, rows: Indices) -> Indices:
+    """Those that a plot can tell apart, chosen by time so that they hold still as it scrolls."""
+    if len(rows) <= MAX_POINTS:
+        return rows
+    step = 2.0 ** np.ceil(np.log2(max(np.ptp(times), 1e-3) / MAX_POINTS))
+    return rows[np.unique(times[rows] // step, return_index=True)[1]]
 
 
 class Details(Panel):

@@ -7,6 +7,7 @@ from msgspec import Struct
 from PySide6.QtWidgets import QCheckBox, QLineEdit
 
 from fieldfix.gui import words
+from fieldfix.gui.map.scene import is_silent
 from fieldfix.gui.panels.table import Column, Table
 from fieldfix.gui.session import Session
 from fieldfix.gui.subjects import Subject, exclusions
@@ -21,6 +22,7 @@ TONES: dict[str, Tone] = {
     "lost": "alarm",
     "suspect": "warning",
     "coasting": "warning",
+    "silent": "warning",
     "excluded": "muted",
     "unused": "muted",
 }
@@ -34,16 +36,19 @@ class Row(Struct, gc=False):
 
 
 def node_state(node: NodeState) -> str:
+    if is_silent(node):
+        return "silent"
     if node.basis == "anchor" and node.status == "fixed":
         return "suspect" if node.reason else "anchor"
     return node.status
 
 
-def node_values(node: NodeState) -> str:
-    shown = (
-        words.amount(sensor.value, sensor.unit or name) for name, sensor in node.values.items()
+def node_remarks(node: NodeState) -> str:
+    """Why it has no position comes first, and otherwise its values."""
+    values = [words.amount(each.value, each.unit or name) for name, each in node.values.items()]
+    return ", ".join(
+        filter(None, [*values, node.reason] if node.position else [node.reason, *values])
     )
-    return ", ".join(shown)
 
 
 def link_reading(link: LinkState) -> str:
@@ -80,7 +85,7 @@ NODE_COLUMNS = [
     AGE,
     _measure("Rate", 5, "rate", lambda node: words.rate(node.rate), "Readings a second"),
     _measure("Error", 6, "accuracy", lambda node: words.length(node.accuracy), "Horizontal RMS"),
-    Column("Values, reason", 10, lambda row: row.data.reason or node_values(row.data)),
+    Column("Values, reason", 10, lambda row: node_remarks(row.data)),
 ]
 LINK_COLUMNS = [
     Column("Link", 12, lambda row: row.subject.title),

@@ -141,8 +141,8 @@ class Planner(Panel):
             (self.replan, not planning.running),
             (self.progress, planning.running),
             (self.cancel, planning.running),
-            (self.accept, proposal),
-            (self.discard, proposal),
+            (self.accept, proposal and not planning.running),
+            (self.discard, proposal and not planning.running),
             (self.undo, not proposal and session.layout.targets),
         ]:
             widget.setVisible(bool(visible))

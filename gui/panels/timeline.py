@@ -14,7 +14,7 @@ from fieldfix.runtime.commands import Pause, Play, Seek, Step
 from fieldfix.runtime.updates import Event, Playback
 
 SPEEDS = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0)
-EDGE = 8  # pixels at each end of the track
+EDGE = 4  # pixels at each end of the track
 # Each level's shape, and its colour's name in the theme.
 MARKS = {"info": ("dot", "muted"), "warning": ("square", "warning"), "alarm": ("triangle", "alarm")}
 
@@ -114,10 +114,15 @@ class Timeline(Panel):
         self.speed.setCurrentIndex(SPEEDS.index(1.0))
         self.speed.currentIndexChanged.connect(self._change_speed)
         self.time = Label()
-        key = Label("▮ outliers", "alarm"), Label("■ events", "warning")
-        controls = row(self.back, self.play, self.forward, self.speed, self.time, None, *key)
-        controls.setContentsMargins(EDGE, 0, EDGE, 0)
-        self.setLayout(column(self.track, controls, margin=2))
+        self.time.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.time.setMinimumWidth(self.fontMetrics().horizontalAdvance("2000-00-00 00:00:00"))
+        for each in (self.back, self.play, self.forward):
+            each.setFixedWidth(self.fontMetrics().horizontalAdvance("Pause") + 16)
+        key = column(Label("events", "warning"), Label("outliers", "alarm"), margin=0)
+        key.setSpacing(0)
+        line = row(self.back, self.play, self.forward, self.speed, key, self.track, self.time)
+        line.setContentsMargins(6, 0, 6, 0)
+        self.setLayout(line)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
 
     def refresh(self) -> None:
@@ -159,4 +164,4 @@ class Timeline(Panel):
     def _position(self, playback: Playback) -> str:
         done, whole = playback.time - playback.start, playback.end - playback.start
         elapsed = f"{words.stopwatch(done)} of {words.stopwatch(whole)}"
-        return f"{words.clock(playback.time, self.session.snapshot)}   ({elapsed})"
+        return f"{words.clock(playback.time, self.session.snapshot)}\n{elapsed}"

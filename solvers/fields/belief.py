@@ -71,7 +71,7 @@ class Belief:
     def _afresh(cls, view: View, covariance: Floats) -> Self:
         variance = quadratic_forms(view.loadings, covariance)
         influence = quadratic_forms(view.loadings, covariance @ view.gram @ covariance)
-        return cls(view, covariance, variance, influence, influence.max())
+        return cls(view, covariance, variance, influence, influence.max(initial=0))
 
     def gains(self) -> Floats:
         """The drop in mean square error that one more sensor would bring, at each candidate."""

@@ -16,7 +16,7 @@ class Estimate:
     Missing, wild and stuck readings do not shape the field. Sites with no history are NaN.
     """
 
-    outliers: Flags  # far from what the other sensors predict
+    outliers: Flags  # set aside: far from what the other sensors predict, or stuck
     stuck: Flags  # one of a run of equal values, while the other sensors saw a change
     expected: Floats  # each reading as the other sensors predict it
     expected_std: Floats
@@ -26,7 +26,8 @@ class Estimate:
         self._shape = readings.shape[:-1]
         series, sensors = np.atleast_2d(readings), posterior.sensors
         baseline = sensors.mean + phases @ sensors.loadings[:, : phases.shape[1]].T
-        surprises, usable = series - baseline, np.isfinite(series)
+        usable = np.abs(series) < 1e30
+        surprises = np.where(usable, series - baseline, 0)
         screening = Screening(posterior, surprises, usable)
         stuck = np.zeros(series.shape, bool)
         if len(series) > 1:
@@ -37,7 +38,7 @@ class Estimate:
             screening = Screening(posterior.noisier(extra), surprises, usable & ~stuck)
         self._screening, self._phases = screening, phases
         self._reused = reused and not extra and not phases.size
-        self.outliers = (~np.isnan(series) & ~stuck & ~screening.used).reshape(readings.shape)
+        self.outliers = (~np.isnan(series) & ~screening.used).reshape(readings.shape)
         self.stuck = stuck.reshape(readings.shape)
         self.expected = (baseline + screening.expected).reshape(readings.shape)
         self.expected_std = screening.std.reshape(readings.shape)
@@ -61,6 +62,6 @@ class Estimate:
         std = np.empty((len(used), len(mean)), np.float32)
         for steps in alike(used):
             std[steps] = np.sqrt(posterior.variance(used[steps[0]]))
-        std *= np.sqrt(self._screening.unrest())[:, None]
+        std *= np.sqrt(self._screening.unrest)[:, None]
         std[:, np.isnan(mean)] = np.nan
         return std.reshape(*self._shape, len(mean))

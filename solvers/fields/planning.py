@@ -166,9 +166,8 @@ def _held_out(model: FieldModel, trial: Trial, layout: Layout) -> tuple[Floats, 
     predicted = replace(model, sites=np.array(layout, np.intp)).expected_errors() ** 2
     counts = np.arange(len(predicted))
     optimism = np.interp(counts, np.arange(len(trial.optimism)), trial.optimism)
-    return predicted, predicted + np.maximum(optimism, 0) * (
-        1 - counts / np.isfinite(model.mean).sum()
-    )
+    unmeasured = 1 - counts / np.isfinite(model.mean).sum()
+    return predicted, predicted + np.maximum(optimism, 0) * unmeasured
 
 
 def _calibrated(model: FieldModel, search: Search, lesson: Lesson, layout: Layout) -> FieldModel:

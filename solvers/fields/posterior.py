@@ -52,6 +52,7 @@ class Posterior:
             noise = np.where(np.isnan(accuracy), noise, accuracy**2)
         noise += sensors.blur + 1e-9 * (signal.diagonal() + model.spread**2)
         self.covariance = signal * np.exp(-np.abs(lags[:, None] - lags)) + np.diag(noise)
+        self.residual = sensors.stencil.blend(model.residual) + noise
         self.unforeseen = sensors.stencil.blend(model.unforeseen)
 
     def noisier(self, extra: float) -> "Posterior":

@@ -107,7 +107,7 @@ def _fitted(apart: Floats, values: Floats) -> tuple[float, float, float, float]:
         precision = np.linalg.inv(1 + matern(among / length) + noise * np.eye(len(kept)))
         misses = np.abs(precision @ kept) / np.sqrt(precision.diagonal())
         # Only a miss that leads its neighbours is a fault: the rest are its echoes.
-        wild = (misses > WILD * 1.5 * np.median(misses)) & (misses > 0.7 * misses.max())
+        wild = (misses > WILD * 1.7 * np.median(misses)) & (misses > 0.7 * misses.max())
         if len(kept) < 8 or not wild.any():
             break
         trusted = trusted[~wild]

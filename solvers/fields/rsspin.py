@@ -23,7 +23,7 @@ class RsspinFit:
     selection: Singles  # C, (p, site): not negative, few columns in use, rows of unit length
     reconstruction: Singles  # A, (site, p)
     filled: Singles  # X, with the fit in place of gaps and outliers
-    objectives: Floats  # equation 10 after each iteration, for X scaled to unit RMS
+    objectives: Floats  # equation 10 after each iteration, for X scaled to unit spread
 
     @property
     def strengths(self) -> Floats:
@@ -62,18 +62,18 @@ def rsspin(
     """Choose `count` sensors for a (site, time) history with NaN where it is missing.
 
     By default alpha rises until `count` columns of C are left, and beta and gamma follow the size
-    of the residuals. Given ones apply to the history scaled to unit RMS. An iteration costs
+    of the residuals. Given ones apply to the history scaled to unit spread. An iteration costs
     O(count * site * time). The problem is not convex: the result depends on the seeded start.
     """
     data = np.array(history, dtype=np.float32, order="C")
     known = np.isfinite(data)
     data[~known] = 0
-    scale = float(np.sqrt(np.vecdot(data, data).sum(dtype=float) / max(known.sum(), 1))) or 1.0
+    scale = 1.25 * float(np.abs(data).sum(dtype=float)) / max(int(known.sum()), 1) or 1.0
     data /= scale
-    filled = data.copy()
-    selection = _random_start(data, count)
+    filled = np.where(np.abs(data) < 5, data, 0)  # a fit that began on spikes would keep them
+    selection = _random_start(filled, count)
     reconstruction, signals = _regress(filled, selection)
-    norm = _squared_norm(data)
+    norm = _squared_norm(filled)
     ahead, momentum, lipschitz = selection, 1.0, 0.0
     objectives: list[float] = []
     misfit = 1.0

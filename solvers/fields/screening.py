@@ -7,7 +7,7 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.fields.posterior import Posterior
 
-WILD = 4.5  # standard deviations from its prediction that make a reading an outlier
+WILD = 4.0  # standard deviations from its prediction that make a reading an outlier
 _PRIOR_READINGS = 6  # the model's own error bars count as much as this many readings
 
 
@@ -24,34 +24,33 @@ class Screening:
         self.pulls = np.zeros(surprises.shape)  # precision . surprises, over the readings used
         self.expected = np.empty(surprises.shape)
         self.std = np.empty(surprises.shape)
-        self._misses = np.empty(surprises.shape)  # in standard deviations; 0 where not used
-        self._wildness = np.empty(surprises.shape)  # the same, where 1 makes an outlier
-        self._natural = np.sqrt(posterior.covariance.diagonal() + posterior.unforeseen)
+        self._misses = np.empty(surprises.shape)  # the size of surprise - expected
+        self._natural = np.sqrt(posterior.covariance.diagonal())
         steps = np.arange(len(surprises))
         self._judge(steps)
-        while len(steps := steps[self._wildness[steps].max(axis=1, initial=0) > 1]):
+        while len(steps := steps[(self.used[steps] & (self._wildness(steps) > 1)).any(axis=1)]):
             # The likeliest culprit is the one whose removal best mends the fit.
-            culprits = np.abs(self.pulls[steps] * self._misses[steps] * self.std[steps]).argmax(1)
-            wildness = self._wildness[steps].max(axis=1)
-            self.used[steps, culprits] = False
+            blame = np.abs(self.pulls[steps]) * np.where(self.used[steps], self._misses[steps], 0)
+            self.used[steps, blame.argmax(axis=1)] = False
             self._judge(steps)
-            excused = wildness**2 <= self.unrest(steps, cap=3)
-            self.used[steps[excused], culprits[excused]] = True
-            self._judge(steps[excused])
-            steps = steps[~excused]
+        if len(steps := np.flatnonzero((usable != self.used).any(axis=1))):
+            excused = self._wildness(steps) <= np.sqrt(np.maximum(self.unrest[steps, None], 1))
+            self.used[steps] |= usable[steps] & excused
+            self._judge(steps)
 
-    def unrest(self, steps: Indices | slice = slice(None), cap: float = np.inf) -> Floats:
-        """How many times its usual variance each step shows, and at least 1."""
-        squares = (np.minimum(self._misses[steps], cap) ** 2).sum(axis=1)
-        count = self.used[steps].sum(axis=1)
-        return np.asarray(np.maximum((_PRIOR_READINGS + squares) / (_PRIOR_READINGS + count), 1))
+    @property
+    def unrest(self) -> Floats:
+        """How many times its usual variance each step shows. Calm is believed only so far."""
+        squares = (np.where(self.used, self._misses / self.std, 0) ** 2).sum(axis=1)
+        count = self.used.sum(axis=1)
+        return np.asarray(np.maximum((_PRIOR_READINGS + squares) / (_PRIOR_READINGS + count), 0.9))
 
     def unstated_noise(self) -> float:
         """The variance to add to every reading, if the sensors are plainly noisier than modelled.
 
         A buoy is noisier than the smooth analysis that a model may have been learned from.
         """
-        if not self.used.any() or self.unrest().mean() < 3:
+        if not self.used.any() or self.unrest.mean() < 3:
             return 0.0
         covariance = self.posterior.covariance
         strengths, axes = np.linalg.eigh(covariance)
@@ -62,6 +61,14 @@ class Screening:
         scales = np.maximum(misfits, 1)
         costs = len(squares) * (misfits / scales + np.log(scales)) + np.log(totals).sum(axis=1)
         return float(extras[(costs + 4 * (extras > 0)).argmin()])
+
+    def _wildness(self, steps: Indices) -> Floats:
+        """The misses, scaled so that 1 makes an outlier.
+
+        Local events have heavy tails, so a miss of a size natural to the place needs more proof.
+        """
+        std = self.std[steps]
+        return self._misses[steps] / (WILD * np.clip(self._natural, std, 2 * std))
 
     def _judge(self, steps: Indices) -> None:
         for group in alike(self.used[steps]):
@@ -84,13 +91,12 @@ class Screening:
             variance[~used] -= np.vecdot(links @ precision, links)
             variance[used] = 1 / precision.diagonal()
             expected = pulls @ covariance - pulls * variance
-        stated = (np.abs(variance) + posterior.unforeseen) * posterior.model.overconfidence
-        std = np.sqrt(np.minimum(stated, self._natural**2))
+        # Even a sensor right beside another may differ from it by the residual.
+        stated = np.maximum(variance, posterior.residual) + posterior.unforeseen
+        stated *= posterior.model.overconfidence
+        std = np.sqrt(np.minimum(stated, covariance.diagonal() + posterior.unforeseen))
         self.pulls[steps], self.expected[steps], self.std[steps] = pulls, expected, std
-        misses = np.abs(surprises - expected) * used
-        self._misses[steps] = misses / std
-        # Local events have heavy tails, so a miss of a size natural to the place needs more proof.
-        self._wildness[steps] = misses / (WILD * np.minimum(self._natural, 1.8 * std))
+        self._misses[steps] = np.abs(self._surprises[steps] - expected)
 
 
 def alike(patterns: Flags) -> Iterator[Indices]:

@@ -32,22 +32,23 @@ def at_positions(model: "FieldModel", at: Floats) -> Sensors:
 
 
 def at_uncertain_positions(model: "FieldModel", at: Floats, covariance: Floats) -> Sensors:
-    """Sensors whose error includes how much the field differs over their position's ellipse."""
+    """Sensors that see the field averaged over their error ellipses, and its variation as noise."""
     centre = at_positions(model, at)
     variances, axes = np.linalg.eigh(np.nan_to_num(covariance, posinf=1e14))
-    blur = centre.blur.copy()
-    for axis in (0, 1):
-        step = axes[:, :, axis] * np.sqrt(np.maximum(variances[:, axis, None], 0))
-        change, count = np.zeros(len(at)), np.zeros(len(at))
-        for sign in (-1, 1):
-            there = model.grid.stencil(displaced(at, sign * step, model.geographic))
-            moved = ((there.blend(model.modes) - centre.loadings) ** 2).sum(axis=1)
-            change += there.covered * (moved + (there.blend(model.mean) - centre.mean) ** 2)
-            count += there.covered
-        # An ellipse that overhangs the field at both ends could put the sensor anywhere in it.
-        anywhere = model.overall_variance * (variances[:, axis] > 0)
-        blur += np.where(count > 0, change / np.maximum(count, 1), anywhere)
-    return Sensors(centre.stencil, centre.mean, centre.loadings, blur)
+    steps = axes * np.sqrt(2 * np.maximum(variances, 0))[:, None, :]
+    shift, drift = np.zeros(len(at)), np.zeros(centre.loadings.shape)
+    squares, covered = np.zeros(len(at)), np.zeros(len(at))
+    for step in (steps[..., 0], -steps[..., 0], steps[..., 1], -steps[..., 1]):
+        there = model.grid.stencil(displaced(at, step, model.geographic))
+        mean = (there.blend(model.mean) - centre.mean) * there.covered
+        loadings = (there.blend(model.modes) - centre.loadings) * there.covered[:, None]
+        shift, drift = shift + mean / 4, drift + loadings / 4
+        squares += mean**2 + np.vecdot(loadings, loadings)
+        covered += there.covered
+    # An ellipse that overhangs the field on every side could put the sensor anywhere in it.
+    variation = np.where(covered > 0, squares / np.maximum(covered, 1), model.overall_variance)
+    blur = centre.blur + variation
+    return Sensors(centre.stencil, centre.mean + shift, centre.loadings + drift, blur)
 
 
 def _through(model: "FieldModel", stencil: Stencil, roughness: float) -> Sensors:

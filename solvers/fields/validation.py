@@ -12,7 +12,7 @@ from fieldfix.solvers.fields.cycle import harmonics
 
 _TRUSTED = 0.3  # modes for each time step: the last of them keeps half its variance
 _FOLDS = 3
-_CANDIDATES = 600
+_CANDIDATES = 1200
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Gaussian:
         residual, present = history.residual[sites] + doubtful, np.isfinite(history.mean[sites])
         # A short history cannot show that a site is steady, so each gets a little of the typical.
         typical = np.sqrt(residual[present]).mean() ** 2
-        return np.asarray(residual + present * typical * 3 / len(history.scores))
+        return np.asarray(residual + present * typical / (len(history.scores) - 2))
 
 
 def regressors(steps: int, seconds: Floats | None, periods: Floats) -> Floats:
@@ -104,9 +104,8 @@ class _Fold:
 
         patterns, residual = history.patterns[pool], history.residual[pool]
         loadings = patterns @ fit.root.astype(np.float32)
-        view = View.of(
-            loadings, fit.residual(history, pool), np.zeros(len(pool)), fit.root.T @ fit.root, 0
-        )
+        noise = fit.residual(history, pool)
+        view = View.of(loadings, noise, np.zeros(len(pool)), fit.root.T @ fit.root, 0)
         picks = _greedy(view, count)
         self._sites = pool[picks]
 

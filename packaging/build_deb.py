@@ -57,7 +57,7 @@ class Package:
         self.add("DEBIAN/control", "".join(f"{key}: {text}\n" for key, text in control.items()))
         run("chmod", "-R", "u+rwX,go=rX", self.root)
         deb = output / f"{self.name}_{version}_{self.architecture}.deb"
-        run("dpkg-deb", "--root-owner-group", "-Zxz", "-z3", "--build", self.root, deb)
+        run("dpkg-deb", "--root-owner-group", "-Zzstd", "-z9", "--build", self.root, deb)
 
 
 def build_gateway(package: Package, wheel: Path, version: str, output: Path) -> None:

@@ -23,6 +23,7 @@ from fieldfix.solvers.tracking.state import FRESH_SWEEPS, TrackerState
 
 _MOST_TRUST = 50  # solves between two that test anew which nodes can be placed
 _SAMPLE = 300  # links
+_REST_S = 0.5  # after a solve that had to search, which is slow
 _PATIENCE_S = 300.0  # after which a deferred solve that never came back is offered again
 SOLVING = "solving the network"
 
@@ -45,7 +46,7 @@ def _members(state: TrackerState, rank: Indices) -> Flags:
 def solve(state: TrackerState, rank: Indices, members: Flags) -> int:
     """Solve the network if that is due, and give the number of iterations."""
     sweep, nodes = state.ranging, state.nodes
-    if not sweep.is_due(state.time, nodes, members) or state.time < state.deferred_until:
+    if not sweep.is_due(state.time, nodes, members) or state.time < state.idle_until:
         return 0
     snapshot = Snapshot.of(state, members, rank > 0, rssi=False)
     if snapshot is None:
@@ -54,7 +55,7 @@ def solve(state: TrackerState, rank: Indices, members: Flags) -> int:
     lost = snapshot.free & np.isnan(snapshot.start).any(axis=1)
     newcomers = lost & (snapshot.graph.degree > np.maximum(nodes.support[snapshot.rows], 2))
     if state.seeds is None and newcomers.sum() > (state.defer_above or np.inf):
-        state.deferred, state.deferred_until = True, state.time + _PATIENCE_S
+        state.deferred, state.idle_until = True, state.time + _PATIENCE_S
         state.reasons.update(dict.fromkeys(snapshot.rows[lost].tolist(), SOLVING))
         return 0
     iterations = 0
@@ -83,6 +84,8 @@ def _solve_fully(state: TrackerState, snapshot: Snapshot) -> int:
         nodes.fix_covariance[rows] *= change[:, None, None]
     nodes.support[rows], nodes.trusted[rows] = snapshot.graph.degree, trusted
     placed, sweep.trust = snapshot.adopt(state, fix), 0
+    if 2 * len(placed) < snapshot.free.sum() or fix.noise > 3 * sweep.noise > 0:
+        state.idle_until = state.time + _REST_S
     if len(placed):
         nodes.noise[placed], nodes.by_strength[placed], sweep.noise = fix.noise, False, fix.noise
         loose = nodes.doubt(rows[~snapshot.free])
@@ -166,5 +169,5 @@ def _scatter(job: Callable[[], Fix], rows: Indices) -> Floats:
 def seed(state: TrackerState, result: Floats) -> None:
     by_node = result.reshape(-1, 1 + state.dim, state.dim)[: len(state.nodes.stamp)]
     state.nodes.fix_covariance[: len(by_node)] = np.nan_to_num(by_node[:, 1:])
-    state.seeds, state.deferred, state.deferred_until = by_node[:, 0].copy(), False, -np.inf
+    state.seeds, state.deferred, state.idle_until = by_node[:, 0].copy(), False, -np.inf
     state.ranging.waiting = state.ranging.links + 1

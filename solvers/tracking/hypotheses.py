@@ -64,6 +64,14 @@ class Sweeps:
             cost += _TRESPASS * (self.plane.sided[:, None] & (self.plane.rise(places) < 0))
         return cost
 
+    def weigh(self, miss: Floats, sight: Floats) -> Floats:
+        """Lines of sight as (t, h, dim, a), each times the precision that its residual leaves it."""
+        squared = miss**2 / self.variance[:, None]
+        good = density(squared)
+        weight = good / (good + WILD) * (TAIL + 1) / (TAIL + squared)
+        weighted: Floats = sight.mT * (weight * (self.real / self.variance)[:, None])[:, :, None]
+        return weighted
+
     def polish(self, places: Floats, steps: int) -> tuple[Floats, Floats]:
         """The nearest minima of the cost by reweighted Gauss-Newton, and their covariance."""
         # Even where the ranges have no slope, their curvature bounds the error.
@@ -71,10 +79,7 @@ class Sweeps:
         bound = np.eye(places.shape[2]) / (4 * bend)[:, None, None, None]
         for _ in range(steps):
             miss, sight = self.misses(places)
-            squared = miss**2 / self.variance[:, None]
-            good = density(squared)
-            weight = good / (good + WILD) * (TAIL + 1) / (TAIL + squared)
-            weighted = sight.mT * (weight * (self.real / self.variance)[:, None])[:, :, None]
+            weighted = self.weigh(miss, sight)
             covariance = invert(weighted @ sight + bound)[0]
             places = places + (covariance @ (weighted @ miss[..., None]))[..., 0]
         return places, covariance

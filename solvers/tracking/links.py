@@ -14,6 +14,7 @@ from fieldfix.solvers.tracking.state import FRESH_SWEEPS, Links, TrackerState
 _KEPT_S = 600.0  # a silent link is kept this long, so that even a slow period can be measured
 _SHORTEST_PERIOD_S = 0.02
 _LONGEST = 1e12  # a range beyond this is absurd in any unit
+_LATEST_S = 2.0  # a reading that comes up to this late stays fresh for as much longer
 _FADING_S = 0.5  # signal strengths are averaged over this long
 
 
@@ -87,6 +88,7 @@ def record(state: TrackerState, readings: Readings, surprises: Floats) -> None:
         memory = np.exp(-np.abs(intervals) / _FADING_S) * rssi[order]
         values += memory * (links.value[rows] - values)
     links.value[rows[kept]], links.time[rows[kept]] = values[kept], times[kept]
+    links.delay[rows[kept]] = np.minimum(state.time - times[kept], _LATEST_S)
     links.surprise[rows[newer]], links.arrived[rows[newer]] = surprises[newer], times[newer]
     repeated = (intervals > 0) & (intervals < np.inf)
     graph = Graph(len(state.nodes.period), *ends(keys[repeated]))
@@ -111,7 +113,9 @@ def fresh(state: TrackerState) -> Flags:
     """Which links are recent, by the pace of their slower end that is no anchor."""
     a, b = ends(state.links.key)
     period = np.where(state.nodes.anchored, 0.0, state.nodes.period)
-    return state.time - state.links.time <= FRESH_SWEEPS * np.maximum(period[a], period[b])
+    return state.time - state.links.time - state.links.delay <= FRESH_SWEEPS * np.maximum(
+        period[a], period[b]
+    )
 
 
 def _tidy(state: TrackerState) -> None:

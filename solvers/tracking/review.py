@@ -145,6 +145,7 @@ def _measure_fit(
     """Learn from the residuals at each tag's best place."""
     nodes, rows, dim = state.nodes, sweeps.rows, place.shape[1]
     miss, sight = (part[:, 0] for part in sweeps.misses(place[:, None]))
+    gain = covariance @ sweeps.weigh(miss[:, None], sight[:, None])[:, 0]
     good = sweeps.real & (miss**2 < GATE**2 * sweeps.variance)
     nodes.support[rows] = sweeps.real.sum(axis=1)
     pinned = unique & (good.sum(axis=1) >= 3)
@@ -161,5 +162,4 @@ def _measure_fit(
     state.links.residual[sweeps.entries[sweeps.real]] = miss[sweeps.real]
     nodes.persistence[rows] += 0.1 * (lasting - nodes.persistence[rows])
     bias = _UNSEEN * np.maximum(nodes.persistence[rows, None], 0) + nodes.slack(sweeps.references)
-    gain = covariance @ (sight.mT * (good / sweeps.variance)[:, None])
     nodes.floor[rows, :dim, :dim] = (gain * bias[:, None]) @ gain.mT

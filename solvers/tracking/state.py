@@ -139,13 +139,17 @@ class Links(Table):
     key: Indices
     value: Floats  # as measured
     time: Floats
+    delay: Floats  # how late it came
     residual: Floats  # at the last review
     arrived: Floats  # the time of the last reading, credible or not
     surprise: Floats  # the residual of the last reading if it was an outlier, else 0
 
     @classmethod
     def blank(cls, keys: Indices) -> Self:
-        return cls(keys, *np.tile([[0], [-np.inf], [0], [-np.inf], [0]], len(keys)))
+        count, never = len(keys), np.full(len(keys), -np.inf)
+        return cls(
+            keys, np.zeros(count), never, *np.zeros((2, count)), never.copy(), np.zeros(count)
+        )
 
     @classmethod
     def empty(cls) -> Self:
@@ -227,7 +231,7 @@ class TrackerState:
     decomposition: Decomposition | None = None  # for IER-GoDEC
     decomposed: Indices = field(default_factory=lambda: np.zeros(0, np.intp))  # its nodes
     deferred: bool = False  # a cold solve waits to be handed over
-    deferred_until: float = -np.inf
+    idle_until: float = -np.inf  # the network is not solved before this
     seeds: Floats | None = None  # its result
     scale: float = 1.0
     offset: float = 0.0

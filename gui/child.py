@@ -13,8 +13,10 @@ class Child(QProcess):
     succeeded = Signal()
     failed = Signal(str)
 
-    def __init__(self, parent: QObject, *arguments: object) -> None:
+    def __init__(self, parent: QObject, *arguments: object, serves: bool = True) -> None:
+        """A child that `serves` runs until it is stopped. Any other ends by itself."""
         super().__init__(parent)
+        self._serves = serves
         self._complaint = b""
         self._silent = True
         self._stopped = False
@@ -40,8 +42,9 @@ class Child(QProcess):
         self.terminate()
 
     def join(self) -> None:
-        self.stop()
-        if self.running and not self.waitForFinished(PATIENCE_MS):
+        if self._serves:
+            self.stop()
+        if self.running and not self.waitForFinished(PATIENCE_MS if self._serves else -1):
             self.kill()
             self.waitForFinished()
 

@@ -93,6 +93,8 @@ class Connection(QObject):
             except (ValueError, OSError) as error:
                 retrying = isinstance(error, OSError)
                 self._post(Offline, Offline(str(error), retrying))
+                while self._handlers:
+                    self._fail(self._handlers.popitem()[1], "the connection ended first")
                 if not retrying:
                     return
             self._closed.wait(RETRY_SECONDS)
@@ -108,8 +110,6 @@ class Connection(QObject):
             finally:
                 with self._handlers_lock:
                     self._client = None
-                    while self._handlers:
-                        self._fail(self._handlers.popitem()[1], "the connection ended first")
 
     def _pass_on(self, message: Update | Reply) -> None:
         if not isinstance(message, Reply):

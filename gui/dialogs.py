@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import (
     QDialog,
     QDialogButtonBox,
@@ -48,6 +49,8 @@ class Form(QDialog):
                 form.addRow(name, field)
         self.error = Label(tone="alarm", wrap=True)
         self.buttons = QDialogButtonBox(Buttons.Ok | Buttons.Cancel)
+        for each in self.buttons.buttons():
+            each.setIcon(QIcon())
         self.buttons.accepted.connect(self._try)
         self.buttons.rejected.connect(self.reject)
         self.setLayout(column(form, self.error, self.buttons, margin=12))

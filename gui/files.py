@@ -122,6 +122,6 @@ class Files:
     def _replay_into(self, path: Path, *options: object) -> None:
         if target := self._opener.target:
             self._session.told.emit(f"Exporting to {path}…")
-            export = Child(self._opener, *target.replay_arguments, *options)
+            export = Child(self._opener, *target.replay_arguments, *options, serves=False)
             export.succeeded.connect(lambda: self._session.saved(path)(export.last_words))
             export.failed.connect(self._session.failed)

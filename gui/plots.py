@@ -1,7 +1,7 @@
 """A pyqtgraph plot that follows the theme and takes its labels as plain text."""
 
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent
+from PySide6.QtCore import QEvent, QSize
 from PySide6.QtWidgets import QFrame
 
 from fieldfix.gui.theme import colors
@@ -21,6 +21,9 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
             self.getAxis(side).setStyle(maxTickLevel=1, maxTextLevel=1, tickLength=-4)
         self._ready = True
         self._restyle()
+
+    def sizeHint(self) -> QSize:
+        return QSize(480, 320)
 
     def label_axes(self, x: str, y: str) -> None:
         if (x, y) != self._labels:

@@ -74,11 +74,10 @@ class StatusBar(QStatusBar):
     def refresh(self) -> None:
         session, snapshot, target = self._session, self._session.snapshot, self._opener.target
         if isinstance(session.link, Online) and target and not session.stale:
-            viewer = "" if session.link.role == "operator" else ", view only"
+            note = "" if session.link.role == "operator" else ", view only"
+            note += ", until this window closes" * self._opener.runs_gateway
             kind = "Replay of" if session.playback else "● Live:"
-            self.link.say(
-                f"{kind} {target.title}{viewer}", "accent" if session.playback else "good"
-            )
+            self.link.say(f"{kind} {target.title}{note}", "accent" if session.playback else "good")
         else:
             self.link.say("○ Not live" if target else "", "alarm")
         up, sources = sum(source.connected for source in snapshot.sources), len(snapshot.sources)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPalette
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QToolTip
 
 THEMES = ("System", "Light", "Dark")
 
@@ -79,3 +79,4 @@ def apply_theme(name: str) -> None:
     for each in (role.WindowText, role.Text, role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, each, tint(chosen.ink, 0.4))
     QApplication.setPalette(palette)
+    QToolTip.setPalette(palette)

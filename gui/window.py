@@ -4,7 +4,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSettings, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import QMainWindow, QStackedWidget, QTabWidget, QWidget
+from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget, QTabWidget, QWidget
 
 from fieldfix.gui import words
 from fieldfix.gui.docks import Workspace
@@ -102,6 +102,7 @@ class Window(QMainWindow):
         self.opener.changed.connect(self._refresh)
         self.opener.reached.connect(self._remember)
         self.start.chosen.connect(self.files.open_recent)
+        QApplication.styleHints().colorSchemeChanged.connect(self._follow_system)
         self.status.alarms.clicked.connect(self._show_alarms)
 
     def _restore(self) -> None:
@@ -145,6 +146,9 @@ class Window(QMainWindow):
         self.setWindowTitle(" – ".join(filter(None, parts)).replace("[*]", "[*][*]"))
         self.status.refresh()
         self.menus.refresh()
+
+    def _follow_system(self) -> None:
+        apply_theme(self.theme)
 
     def _remember(self, target: Target) -> None:
         self.recent.add(target)

@@ -8,7 +8,6 @@ from fieldfix.gui.map.shading import Shading, Sites
 from fieldfix.gui.map.site import Picture
 from fieldfix.gui.session import Latest, Session
 from fieldfix.runtime.commands import Coverage, Data, GetCoverage, GetFile
-from fieldfix.runtime.layout import Point
 from fieldfix.runtime.updates import Grid
 from fieldfix.solvers.arrays import Floats
 
@@ -81,16 +80,15 @@ class Backdrop(QObject):
             )
         return self._field[2]
 
-    def coverage(self, anchors: list[Point], radio_range: float | None) -> Shading | None:
-        """The expected position error among and around these anchors."""
-        if len(anchors) < 3:
+    def coverage(self, points: Floats, radio_range: float | None) -> Shading | None:
+        """The expected position error among and around anchors at these points."""
+        if len(points) < 3:
             self.coverage_note, self._coverage_asked = "Coverage needs three anchors or more.", None
             return None
-        points = np.array([point[:2] for point in anchors])
         margin = 0.25 * np.ptp(points, axis=0).max()
         corners = np.array([points.min(axis=0) - margin, points.max(axis=0) + margin])
         (left, bottom), (right, top) = corners.tolist()
-        query = GetCoverage(anchors, (left, bottom), (right, top), radio_range)
+        query = GetCoverage(points.tolist(), (left, bottom), (right, top), radio_range)
         if query != self._coverage_asked and self._session.online:
             self._coverage_asked = query
             self._coverage_query.send(query, lambda answer: self._keep_coverage(answer, corners))
@@ -103,6 +101,8 @@ class Backdrop(QObject):
     def _keep_coverage(self, answer: Coverage | str, corners: Floats) -> None:
         if isinstance(answer, str):
             self._coverage, self.coverage_note = None, answer
+            if not self._session.online:
+                self._coverage_asked = None  # ask again on reconnecting
         else:
             self._coverage = Shading.of_coverage(answer, corners)
             self.coverage_note = f"For a range noise of {answer.noise:.2g} m. Blank: no fix."

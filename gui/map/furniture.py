@@ -76,7 +76,7 @@ class ColorBar(QWidget):
             self.setVisible(scale is not None)
             if scale:
                 widest = max(map(self.fontMetrics().horizontalAdvance, _ticks(scale).values()))
-                self.setFixedWidth(32 + max(widest, 28) + self.fontMetrics().height())
+                self.setFixedWidth(38 + max(widest, 24) + self.fontMetrics().height())
             self.update()
 
     def paintEvent(self, _: QPaintEvent) -> None:
@@ -127,5 +127,5 @@ class Legend(QWidget):
                     break
                 marker = Marker(shape, getattr(theme, color), hollow)
                 painter.drawImage(x, 0, marker_image(marker, theme.paper, self.devicePixelRatioF()))
-                painter.drawText(QRectF(x + MARKER, 0, width, MARKER), Align.AlignVCenter, text)
+                painter.drawText(QRectF(x + MARKER + 1, 0, width, MARKER), Align.AlignVCenter, text)
                 x += width

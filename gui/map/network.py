@@ -62,7 +62,8 @@ class Network:
             good = lines[scene.flags == FLAGS["good"]]
             ink = np.nansum(np.abs(good[:, 0] - good[:, 1]).max(axis=1).clip(0, 1000))
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, bool(ink < SMOOTH_PIXELS))
-            draw_lines(painter, good, pen(colors.ink, 0.3 if len(good) < 60 else 0.15))
+            opacity = (0.3 if len(good) < 60 else 0.11) * min(view.ratio, 2)  # hairlines thin out
+            draw_lines(painter, good, pen(colors.ink, opacity))
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         if "Flagged links" not in self.shown:
             return
@@ -71,8 +72,9 @@ class Network:
             ("outlier", colors.alarm, "cross"),
         ]:
             flagged = lines[scene.flags == FLAGS[flag]]
-            width = 1.5 if len(flagged) < 30 else 0
-            draw_lines(painter, flagged, pen(color, 0.9, width, dashed=True))
+            if few := len(flagged) < 30:
+                draw_lines(painter, flagged, pen(colors.paper, 0.45, 2.5))
+            draw_lines(painter, flagged, pen(color, 1, 1.5 * few, dashed=True))
             draw_markers(painter, view, flagged.mean(axis=1), Marker(shape, color))
 
     def _draw_trails(self, painter: QPainter, view: View) -> None:
@@ -82,8 +84,8 @@ class Network:
         trails = trails[:, :: -(trails.size // 2 // MAX_TRAIL_POINTS + 1)].copy()  # newest first
         if self.scene.geographic:
             trails[:, 1:][np.abs(np.diff(trails[..., 0])) > 180] = np.nan
-        width = 1.5 if trails.size < 1000 else 0
-        draw_lines(painter, view.pixels(trails), pen(view.colors.ink, 0.7, width))
+        width = 1.8 if trails.size < 4000 else 0
+        draw_lines(painter, view.pixels(trails), pen(view.colors.ink, 0.65, width))
 
     def _draw_ellipses(self, painter: QPainter, view: View, pixels: Floats) -> None:
         xx, xy, yy = self.scene.covariance.T

@@ -74,9 +74,8 @@ def _table(rows: list[tuple[float, ...]], columns: int) -> Floats:
 
 
 def is_silent(node: NodeState) -> bool:
-    """A node that keeps its stated place, but has stopped reporting. Sensors may be slow."""
-    late = node.basis in SHAPES and (node.age or 0) > SILENT_SECONDS
-    return late and all(sensor.flag == "unused" for sensor in node.values.values())
+    """A node that keeps its stated place, but has stopped reporting. Overdue values are dropped."""
+    return node.basis in SHAPES and (node.age or 0) > SILENT_SECONDS and not node.values
 
 
 def _opacity(node: NodeState) -> float:

@@ -54,7 +54,7 @@ class Shading:
         low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
         name, colormap = field.quantity, "viridis"
         if aspect == "Uncertainty":
-            name, colormap, low = f"{name}, standard error", "CET-L17", 0.0
+            name, colormap, low = f"{name}, standard error", "cividis", 0.0
         elif aspect == "Anomaly":
             name, colormap, high = f"{name} anomaly", "CET-D1", max(-low, high)
             low = -high
@@ -67,7 +67,7 @@ class Shading:
         raster = Raster(np.arange(errors.size).reshape(coverage.shape), corners[0], np.diag(cell))
         known = errors[np.isfinite(errors)]
         high = float(np.quantile(known, 0.9)) if known.size else 1.0  # the worst are off any scale
-        scale = Scale("expected position error", "m", "CET-L17", *round_range(0.0, high))
+        scale = Scale("expected position error", "m", "cividis", *round_range(0.0, high))
         return cls(Sites("", corners, corners, raster), errors, scale)
 
     def value_at(self, view: View, pixel: Floats) -> float | None:

@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QWidget
 
-from fieldfix.gui.map.canvas import Canvas
+from fieldfix.gui.map.canvas import Canvas, Layer
 from fieldfix.gui.map.furniture import draw_notice
 from fieldfix.gui.map.network import Network
 from fieldfix.gui.map.paint import View
@@ -24,7 +24,7 @@ class SideView(QWidget):
         super().__init__()
         self._session, self._shown = session, shown
         self.network = Network(shown, axes=(0, 2))
-        layers = [self.network.draw, self.network.labels.draw, self._draw_notice]
+        layers: list[Layer] = [self.network.draw, self.network.labels.draw, self._draw_notice]
         self.canvas = Canvas(layers, equal_axes=False)
         self.canvas.clicked.connect(self._click)
         session.selected.connect(self._show_selection)

@@ -68,6 +68,7 @@ class MapView(QWidget):
         for key, action in [
             ("Esc", self._escape),
             ("Return", self.sketch.finish),
+            ("Enter", self.sketch.finish),
             ("Backspace", self.sketch.take_back),
         ]:
             QShortcut(key, self.canvas, action, context=Qt.ShortcutContext.WidgetShortcut)
@@ -149,19 +150,20 @@ class MapView(QWidget):
             heard = {
                 n: node.position for n, node in nodes if node.basis == "anchor" and node.position
             }
-            anchors = list((heard | self.drag.anchors).values())
-            return self.backdrop.coverage(anchors, self.radio_range)
+            anchors = np.reshape([at[:2] for at in (heard | self.drag.anchors).values()], (-1, 2))
+            return self.backdrop.coverage(self.to_map(anchors), self.radio_range)
         if "Field" in self.shown:
             return self.backdrop.field(self.network.quantity, self.aspect.currentText())
         return None
 
     def _keep_in_view(self) -> None:
         layout, geographic = self.session.layout, self.session.setup.geographic
-        sites = self.shading.sites if self.shading else self.backdrop.sites(self.network.quantity)
-        parts = [sites.bounds] if sites else []
-        parts.append(self.network.points)
-        if leading := next((part[:, 0] for part in parts if len(part)), np.empty(0)).tolist():
-            self._centre = (min(leading) + max(leading)) / 2
+        sites = self.backdrop.sites(self.network.quantity)
+        parts = [sites.bounds, self.network.points] if sites else [self.network.points]
+        if len(longitudes := parts[0][:, 0]):
+            self._centre = (longitudes.min() + longitudes.max()) / 2
+        if self.shading:
+            parts.append(self.shading.sites.bounds)
         if self.backdrop.picture and layout.background and "Picture" in self.shown:
             parts.append(self.backdrop.picture.corners(layout.background, geographic))
         if not len(points := np.concatenate(parts)):

@@ -78,17 +78,17 @@ def _expected(sensor: SensorState) -> str:
 
 STATE = Column("State", 7, lambda row: row.state, lambda row: RANKS.get(row.state), left=True)
 AGE = _measure("Age", 5, "age", lambda data: words.duration(data.age), "Since it was last heard")
-NODE = Column("Node", 7, lambda row: row.subject.node)
+NODE = Column("Node", 6, lambda row: row.subject.node)
 NODE_COLUMNS = [
     NODE,
     STATE,
     AGE,
     _measure("Rate", 5, "rate", lambda node: words.rate(node.rate), "Readings a second"),
     _measure("Error", 6, "accuracy", lambda node: words.length(node.accuracy), "Horizontal RMS"),
-    Column("Values, reason", 10, lambda row: node_remarks(row.data)),
+    Column("Values", 10, lambda row: node_remarks(row.data), tip="Or why it has no position"),
 ]
 LINK_COLUMNS = [
-    Column("Link", 12, lambda row: row.subject.title),
+    Column("Link", 11, lambda row: row.subject.title),
     STATE,
     _measure("Measured", 9, "measured", link_reading, "The latest reading"),
     _measure("Residual", 8, "residual", link_residual, "Measured less fitted"),
@@ -97,7 +97,7 @@ LINK_COLUMNS = [
 SENSOR_COLUMNS = [
     Column("Sensor", 14, lambda row: row.subject.title),
     STATE,
-    _measure("Value", 8, "value", lambda sensor: words.amount(sensor.value, sensor.unit)),
+    _measure("Value", 7, "value", lambda sensor: words.amount(sensor.value, sensor.unit)),
     _measure("Expected", 8, "expected", _expected, "From the other sensors"),
     AGE,
 ]

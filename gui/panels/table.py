@@ -68,7 +68,7 @@ class Model(QAbstractTableModel):
             return None
         column = self.columns[section]
         return {
-            Role.DisplayRole.value: column.title,
+            Role.DisplayRole.value: column.title + _gap(column),
             Role.ToolTipRole.value: column.tip or None,
             Role.TextAlignmentRole.value: _alignment(column),
         }.get(role)
@@ -82,10 +82,15 @@ def _alignment(column: Column) -> int:
     return _RIGHT if column.number and not column.left else _LEFT
 
 
+def _gap(column: Column) -> str:
+    """Keeps a number apart from the text in the next column."""
+    return " " if _alignment(column) == _RIGHT else ""
+
+
 _LEFT = (Align.AlignLeft | Align.AlignVCenter).value
 _RIGHT = (Align.AlignRight | Align.AlignVCenter).value
 _ANSWERS: dict[int, Callable[[Model, Column, Any], Any]] = {
-    Role.DisplayRole.value: lambda _, column, row: column.text(row),
+    Role.DisplayRole.value: lambda _, column, row: column.text(row) + _gap(column),
     Role.ToolTipRole.value: lambda _, column, row: (text := column.text(row)) and as_markup(text),
     Role.ForegroundRole.value: lambda model, _, row: model.color(row),
     Role.TextAlignmentRole.value: lambda _, column, row: _alignment(column),
@@ -127,7 +132,7 @@ class Table(QTableView):
         header.sortIndicatorChanged.connect(lambda: self.show_rows(self.rows.rows))
         for section, column in enumerate(columns):
             header.resizeSection(
-                section, self.fontMetrics().horizontalAdvance("0") * column.width + 8
+                section, self.fontMetrics().horizontalAdvance("0") * column.width + 10
             )
         self.selectionModel().selectionChanged.connect(self._pick)
         self.doubleClicked.connect(lambda index: self.opened.emit(self.rows.keys[index.row()]))

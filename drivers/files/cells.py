@@ -10,6 +10,8 @@ from fieldfix.drivers.readings import MAX_NAME
 
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—"}
 
+_SPACES = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}  # no-break, and invisible
+
 # Numbers in which the mark separates thousands, or might; and those in which it cannot.
 _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
@@ -41,7 +43,7 @@ def parse_names(cells: Sequence[str]) -> list[str]:
     """Ids stay text, so that 0837 and 0E15 survive. Equal ids share one string."""
     names = {}
     for cell in dict.fromkeys(cells):
-        name = unicodedata.normalize("NFC", restore(cell.strip()))
+        name = unicodedata.normalize("NFC", restore(cell.strip())).translate(_SPACES)
         if len(name) > MAX_NAME:
             raise CellError(cell, f"is longer than {MAX_NAME} characters")
         if re.search(r"[\x00-\x1f\x7f-\x9f]", name):

@@ -16,9 +16,11 @@ Rows = Iterable[Sequence[object]]
 
 GEOJSON = (".geojson", ".json")
 
-# A spreadsheet would run this as a formula, unless it is only a signed number; or it would
-# pass for a comment. An apostrophe in front disarms it, and matching those makes that reversible.
-_FORMULA = re.compile(r"'*(?![+-][\d.]+\Z)(\s*[=+\-@\t\r]|#+(\s|\Z)|```)")
+# A spreadsheet would run this as a formula, unless it is only a signed number.
+_FORMULA = re.compile(r"(?![+-][\d.]+\Z)\s*[=+\-@\t\r]")
+
+# The first cell of a row that holds no data: a comment, a code fence or totals. "#7" may be a node.
+is_aside = re.compile(r"#+(\s|\Z)|```|(grand )?totals?:?\s*\Z", re.IGNORECASE).match
 
 
 @contextmanager
@@ -76,13 +78,14 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 
 @lru_cache(maxsize=65_536)
 def disarm(text: str) -> str:
-    """Text that a spreadsheet shows and does not run."""
-    return "'" + text if _FORMULA.match(text) else text
+    """Text that a spreadsheet shows and does not run, and that the table reader does not skip."""
+    bare = text.lstrip("'")  # one more apostrophe before those already there keeps this reversible
+    return "'" + text if _FORMULA.match(bare) or is_aside(bare) else text
 
 
 def restore(text: str) -> str:
     """The inverse of `disarm`."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return text[1:] if text.startswith("'") and disarm(text) != text else text
 
 
 @contextmanager

@@ -11,12 +11,12 @@ from fieldfix.drivers.files.matrix import read_matrix
 from fieldfix.drivers.files.nodes import read_axes
 from fieldfix.drivers.files.sheet import NoHeaderError, read_sheet
 from fieldfix.drivers.files.table import Table, read_table
-from fieldfix.drivers.files.values import TRUE, quantity_columns, trusted_rows
+from fieldfix.drivers.files.values import TRUE, quantity_columns, quantity_names, trusted_rows
 from fieldfix.drivers.readings import Position, Range, Reading, Signal, Value
 
 log = logging.getLogger(__name__)
 
-NEEDS = "the columns a,b,range or a,b,rssi or node,quantity,value"
+NEEDS = "the columns a,b,range or a,b,rssi or node,quantity,value, and no square matrix"
 
 Slots = list[Reading | None]  # what each row of the table gives
 
@@ -103,7 +103,7 @@ def _values(table: Table, column: Column) -> Slots:
     (nodes,), named, units = table.find_all("node"), table.find("quantity"), table.find("unit")
     rows = zip(
         table.ids(nodes, numbers),
-        table.ids(named, numbers) if named else [column.key] * table.length,
+        quantity_names(table, named, numbers) if named else [column.key] * table.length,
         numbers,
         table.names(units) if units else [""] * table.length,
         trusted_rows(table, column),

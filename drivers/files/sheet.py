@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,15 +9,14 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
+from fieldfix.drivers.files.output import is_aside
+
 MAX_BYTES = 512 * 2**20
 HEADER_LINES = 200  # the header stands within this many lines of the top
 HEADER_CELLS = 100_000  # and starts within this many cells
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = "\t;|, "
 WORKBOOKS = {".xls", ".xlsx", ".xlsm", ".ods", ".numbers"}
-
-_COMMENT = re.compile(r"#+(\s|$)|```")  # "#7" may be a node
-_TOTALS = {"total", "totals", "grand total"}
 
 
 class NoHeaderError(ValueError):
@@ -44,9 +42,7 @@ class Sheet:
         )
         try:
             for row in reader:
-                if not "".join(row).strip() or _COMMENT.match(row[0]) or row == self.header:
-                    continue
-                if "" in row and row[0].strip(" :").lower() in _TOTALS:
+                if not "".join(row).strip() or is_aside(row[0]) or row == self.header:
                     continue
                 line = self.header_line + reader.line_num
                 yield line, row if len(row) == width else self._fit(row, line)

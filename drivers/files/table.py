@@ -1,5 +1,6 @@
 """The one table reader: named columns of ids, numbers, lengths and times."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,6 +14,8 @@ from fieldfix.drivers.files.cells import CellError, decimal_marks, parse_names, 
 from fieldfix.drivers.files.header import ROLES, Column, flag_columns, parse_header, roles
 from fieldfix.drivers.files.sheet import Sheet, read_sheet
 from fieldfix.drivers.units import convert
+
+log = logging.getLogger(__name__)
 
 CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 
@@ -100,6 +103,10 @@ class Table:
     def ids(self, column: Column, measured: list[float]) -> list[str]:
         """Names, which every row needs that has a measurement."""
         names = self.names(column)
+        folded: dict[str, str] = {}
+        for name in dict.fromkeys(names):
+            if (other := folded.setdefault(name.casefold(), name)) != name:
+                log.warning("%s: %r and %r differ only in case", self.path, other, name)
         if "" in names:
             for row, (name, number) in enumerate(zip(names, measured, strict=True)):
                 if not name and number == number:

@@ -1,8 +1,10 @@
 """Which columns of a table hold sensor values, and which of those values can be trusted."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from itertools import chain, islice
+from unicodedata import normalize
 
 from fieldfix.drivers.files.cells import is_missing
 from fieldfix.drivers.files.header import ROLES, Column
@@ -20,7 +22,7 @@ _NOT_QUANTITIES = {name for names in ROLES.values() for name in names} | {*CALEN
 def numeric_columns(table: Table) -> list[Column]:
     """Each named column of numbers that holds neither times nor flags."""
     aside = {*table.time_columns(), *chain(*table.flags.values())}
-    return [c for c in table.columns if c.title and c not in aside and _is_numeric(table, c)]
+    return [c for c in table.columns if c.title and c not in aside and is_numeric(table, c)]
 
 
 def quantity_columns(table: Table) -> list[Column]:
@@ -30,12 +32,23 @@ def quantity_columns(table: Table) -> list[Column]:
     return [column for column in numeric_columns(table) if column.key not in _NOT_QUANTITIES]
 
 
-def _is_numeric(table: Table, column: Column) -> bool:
+def is_numeric(table: Table, column: Column) -> bool:
     """By its first few cells, so that a slip in one is reported and remarks are ignored."""
     filled = (cell for cell in table.cells(column) if not is_missing(cell))
     sample = list(islice(filled, 9))
     numbers = [cell for cell in sample if re.match(r"\s*[+\-\u2212]?[.,]?\d", cell)]
     return 2 * len(numbers) >= len(sample) > 0
+
+
+def quantity_names(table: Table, column: Column, values: list[float]) -> list[str]:
+    """Each row's quantity. Spellings that differ only in case all become the commonest."""
+    names = table.ids(column, values)
+    commonest: dict[str, str] = {}
+    spelled = {
+        name: commonest.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
+        for name, _ in Counter(names).most_common()
+    }
+    return list(map(spelled.__getitem__, names))
 
 
 def trusted_rows(table: Table, column: Column, good: Collection[str] = ()) -> list[bool]:

@@ -138,8 +138,10 @@ def _costs(path: Path, sites: Candidates) -> Floats:
             raise table.error(wrong[0], "the position is missing")
         return costs[_nearest(sites, convert(points, Frame(geographic), sites.frame, path))]
     rows = {name: row for row, name in enumerate(table.names(*table.find_all("node")))}
-    if sites.names is None or not rows.keys() >= {*sites.names.tolist()}:
-        raise ValueError(f"{path}: needs a row for each station of the history, or positions")
+    if sites.names is None:
+        raise ValueError(f"{path}: needs positions, since the history names no stations")
+    if lacking := {*sites.names.tolist()} - rows.keys():
+        raise ValueError(f"{path}: has no cost for the station {min(lacking)}")
     return costs[[rows[name] for name in sites.names.tolist()]]
 
 

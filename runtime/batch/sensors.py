@@ -43,6 +43,9 @@ def join(stored: Stored, history: History, frame: Frame, nodes: Path | None) -> 
         raise ValueError(f"the readings come from over {MAX_SENSORS:,} nodes, which is the limit")
     if history.names is None:
         history = replace(history, names=_unnamed(history, stored))
+    table = read_nodes(nodes) if nodes else None
+    known = table.positions if table else _named_sites(stored)
+    history = replace(history, names=stations.respelled(np.asarray(history.names), known))
     if model.coords is None:
         model, history = _by_name(stored, history, nodes)
     else:
@@ -51,7 +54,6 @@ def join(stored: Stored, history: History, frame: Frame, nodes: Path | None) -> 
     names, shape = history.names.tolist(), history.values.shape
     quantity, unit = model.quantity or history.quantity or "value", model.unit or history.unit
     readings = in_unit(history.values.astype(float), history.unit, unit, quantity)
-    table = read_nodes(nodes) if nodes else None
     offsets, accuracy, stds = (table.offset, table.accuracy, table.std) if table else ({}, {}, {})
     at, covered = history.tracks, np.ones(shape, bool)
     if at is not None:

@@ -1,6 +1,7 @@
 """Joining the ids in a history to positions."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -59,6 +60,12 @@ def sensor_names(sites: Indices, stations: Array | None, kept: dict[str, int]) -
     ]
 
 
+def respelled(names: Array, known: Collection[str]) -> Array:
+    """The names, with one that is known only in another letter case spelled that way."""
+    spare = {name.casefold(): name for name in sorted({*known} - {*names.tolist()})}
+    return np.array([n if n in known else spare.pop(n.casefold(), n) for n in names.tolist()])
+
+
 def placed(history: History, points: dict[str, Floats], geographic: bool) -> History:
     """The history with these nodes standing still at these points."""
     if history.names is None:
@@ -66,7 +73,7 @@ def placed(history: History, points: dict[str, Floats], geographic: bool) -> His
     kept = history.coords is not None and history.geographic == geographic
     coords = np.array(history.coords if kept else np.full((len(history.names), 2), np.nan))
     tracks = history.tracks.copy() if kept and history.tracks is not None else None
-    for column, name in enumerate(history.names.tolist()):
+    for column, name in enumerate(respelled(history.names, points).tolist()):
         if name in points:
             coords[column] = points[name]
             if tracks is not None:

@@ -291,7 +291,7 @@ def test_refusals(refuse, planned, line, message):
     save("far.csv", "node,x,y\nS1,500,0\n")
     save("gps.csv", "node,lon,lat\nS1,10,60\n")
     save("strangers.csv", "time,node,value\n1,Z,15\n")
-    save("kelvin.csv", "time,S1,S2,S3\n1,288,289,287\n")
+    save("kelvin.csv", "time,s1,s2,s3\n1,288,289,287\n")
     save("hpa.csv", "time,node,value (hPa)\n1,S1,1013\n")
     save("salt.csv", "time,node,salinity\n1,S1,15\n")
     assert message in refuse(line)

@@ -52,7 +52,7 @@ def assert_cube(history, steps=3, sites=7):
         "time,station,temp,flag\n2024-01-01,A,1,good\n2024-01-01,B,10,\n2024-01-02,A,2,good\n"
         "2024-01-02,B,25,Suspect\n2024-01-03,A,3,good\n2024-01-03,B,30,good\n",
         "time,node,quantity,value,unit\n2024-01-01,A,t,1,degC\n2024-01-01,B,t,50,degF\n"
-        "2024-01-02,A,t,2,\n2024-01-03,A,t,3,degC\n2024-01-03,B,t,86,°F\n",
+        "2024-01-02,A,T,2,\n2024-01-03,A,t,3,degC\n2024-01-03,B,t,86,°F\n",
     ],
 )
 def test_wide_and_long_tables(text):

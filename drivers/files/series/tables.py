@@ -13,7 +13,12 @@ from fieldfix.drivers.files.series.base import Array, History, Samples, Selectio
 from fieldfix.drivers.files.series.sentinels import drop_sentinels
 from fieldfix.drivers.files.sheet import read_sheet
 from fieldfix.drivers.files.table import Table
-from fieldfix.drivers.files.values import numeric_columns, quantity_columns, trusted_rows
+from fieldfix.drivers.files.values import (
+    numeric_columns,
+    quantity_columns,
+    quantity_names,
+    trusted_rows,
+)
 from fieldfix.drivers.units import QUANTITIES, canonical, converts
 
 NEEDS = "time,node,quantity,value, or a time and a column for each site or quantity"
@@ -144,7 +149,7 @@ def _quantity(table: Table, selection: Selection) -> tuple[str | None, Column, A
     everywhere = np.ones(table.length, bool)
     value, named = table.find("value"), table.find("quantity")
     if value and named:
-        labels = table.ids(named, table.numbers(value))
+        labels = quantity_names(table, named, table.numbers(value))
         quantities, numbers = index(labels)
         quantity = selection.choose(table.path, {name: name for name in quantities if name})
         return quantity, value, numbers == quantities.index(quantity)

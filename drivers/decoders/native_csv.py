@@ -15,7 +15,8 @@ LOWEST_RANGE = -10  # metres; below this, a column without a header is likelier 
 
 _SHAPES = [set(shape.split(",")) for shape in re.findall(r"\w+(?:,\w+)+", SHAPES)]
 _NUMBERS = {"range", "rssi", "value", "x", "y", "z", "lon", "lat", "std"}
-_DECIMAL = re.compile(r"-?\d*[.,]\d+|-\d+")
+_DECIMAL = re.compile(r"-?\d*\.\d+|-\d+")
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
 class CsvDecoder(LineDecoder):
@@ -63,6 +64,8 @@ class CsvDecoder(LineDecoder):
 
 def _cells(text: str) -> list[str]:
     separator = "\t" if "\t" in text else ";" if ";" in text else ","
+    if separator != ",":
+        text = _DECIMAL_COMMA.sub(".", text)
     if '"' in text:
         cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
     else:
@@ -72,7 +75,7 @@ def _cells(text: str) -> list[str]:
 
 def _number(cell: str, column: str) -> float:
     try:
-        return float(cell.replace(",", "."))
+        return float(cell)
     except ValueError:
         raise ValueError(f"the {column} is not a number") from None
 

@@ -116,7 +116,7 @@ def test_a_first_csv_line_is_kept_only_after_silence():
         "17.0,T,A,2.5\r",
         "\ufeffRange, B, A\r\n\r\n,,\r\n2.5, A, T\r\n",
         'a;b;range\n"T";"A";2.5\n',
-        "a;b;range\nT;A;2,5\n",
+        "time;a;b;range\n0,5;T;A;2,5\n",
         "a\tb\trange\nT\tA\t02.50\n",
     ],
 )
@@ -126,6 +126,7 @@ def test_csv_as_devices_print_it(table):
 
 def test_csv_without_a_header_does_not_guess():
     assert stream("csv", "T,A,-71\nT,3.0,4.0\n1,2,3.5,-70\nT,A,1,2,3\nT,A,x\n") == [None] * 5
+    assert stream("csv", 'T,A,"1,203"\n') == [None]
     assert stream("csv", "B,temperature,9\n") == [("B", "temperature", 9, None)]
     assert stream("csv", "T,A,-71\n", columns=["a", "b", "rssi"]) == [("T", "A", -71, "dBm")]
 

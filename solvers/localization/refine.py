@@ -66,21 +66,12 @@ class Solution:
 def refine(
     network: Network, positions: Floats, mixture: Mixture | None = None, steps: int = 40
 ) -> Solution:
-    """Alternate between learning the mixture and a Gauss-Newton step, until nothing moves.
+    """The nearest optimum. It mends no fold and no flipped node.
 
     `positions` (n, dim) must be finite. Pass the last solution's positions and mixture for a
-    warm start. This finds the nearest optimum: it mends no fold and no flipped node.
+    warm start.
     """
-    count, descent = unknowns(network), Descent(network, positions)
-    mixture = mixture or Mixture.guess(descent.residuals, network.reach, count)
-    for iteration in range(1, steps + 1):
-        before = mixture.noise
-        mixture, weights = mixture.learn(descent.residuals, count)
-        moves = descent.step(weights, mixture.noise)
-        still = moves.sum() < 0.02 * count and moves.max() < 0.3
-        if still and abs(mixture.noise / before - 1) < 0.03:
-            return Solution(network, descent.positions, mixture, iteration, converged=True)
-    return Solution(network, descent.positions, mixture, steps)
+    return Descent(network, positions).converge(mixture, steps)
 
 
 def anneal(network: Network, positions: Floats, say: Floats, lean: float) -> Floats:
@@ -99,9 +90,26 @@ class Descent:
     """Gauss-Newton steps on weighted ranges, the weights chosen afresh for each."""
 
     def __init__(self, network: Network, positions: Floats) -> None:
-        self.network, self.positions = network, network.survey.pin(positions)
-        self.residuals = network.residuals(self.positions)
+        self.network = network
         self._factor: Inverse | None = None
+        self.move_to(positions)
+
+    def move_to(self, positions: Floats) -> None:
+        self.positions = self.network.survey.pin(positions)
+        self.residuals = self.network.residuals(self.positions)
+
+    def converge(self, mixture: Mixture | None, steps: int) -> Solution:
+        """Alternate between learning the mixture and a step, until nothing moves."""
+        count = unknowns(self.network)
+        mixture = mixture or Mixture.guess(self.residuals, self.network.reach, count)
+        for iteration in range(1, steps + 1):
+            before = mixture.noise
+            mixture, weights = mixture.learn(self.residuals, count)
+            moves = self.step(weights, mixture.noise)
+            still = moves.sum() < 0.02 * count and moves.max() < 0.3
+            if still and abs(mixture.noise / before - 1) < 0.03:
+                return Solution(self.network, self.positions, mixture, iteration, converged=True)
+        return Solution(self.network, self.positions, mixture, steps)
 
     def step(self, weights: Floats, noise: float) -> Floats:
         """Lower the weighted squares. Gives each node's move, in squared standard errors."""

@@ -10,7 +10,7 @@ from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.layout import lay_out, spread
 from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
 from fieldfix.solvers.localization.network import Network
-from fieldfix.solvers.localization.refine import anneal, refine
+from fieldfix.solvers.localization.refine import Descent, anneal
 from fieldfix.solvers.localization.start import (
     is_multi_hop,
     mean_filled_shape,
@@ -28,6 +28,8 @@ LARGE = 20_000
 def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
     """The solutions found, the likeliest first."""
     found = [first or settle(network, lay_out(network, _shape))]
+    if found[0].convincing:
+        return found
     fruitless = 0
     for attempt in _attempts(network):
         if found[0].convincing or fruitless >= _patience(found):
@@ -40,12 +42,13 @@ def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
 
 
 def _patience(found: list[Verdict]) -> int:
-    """How many attempts in a row may fail: fewer once several have ended alike."""
-    best, links = found[0].solution, len(found[0].solution.residuals)
-    alike = sum(other.solution.evidence > best.evidence - 2 - 1e-3 * links for other in found)
-    if links > LARGE:
-        return 3 - alike
-    return 0 if alike > (3 if links < SMALL else 2) + 2 * found[0].strained.any() else 8
+    """How many attempts in a row may fail: none once enough have ended alike."""
+    best, links = found[0], len(found[0].solution.residuals)
+    floor = best.solution.evidence - 2 - 0.003 * links
+    alike = sum(other.solution.evidence > floor for other in found)
+    if alike >= (4 if links < SMALL else 2) + 2 * best.strained.any():
+        return 0
+    return 2 if links > LARGE else 8
 
 
 def resume(network: Network, start: Floats, noise: float | None) -> list[Verdict]:
@@ -70,14 +73,15 @@ def resume(network: Network, start: Floats, noise: float | None) -> list[Verdict
 
 def settle(network: Network, positions: Floats, mixture: Mixture | None = None) -> Verdict:
     """Refine, and move each doubtful node that fits clearly better elsewhere, in turn."""
-    iterations = 0
+    descent, iterations = Descent(network, positions), 0
     for turn in range(10):
-        solution = refine(network, positions, mixture, steps=3 + turn)
-        iterations += solution.iterations
+        solution = descent.converge(mixture, steps=3 + turn)
+        iterations, mixture = iterations + solution.iterations, solution.mixture
         verdict = Verdict(replace(solution, iterations=iterations))
-        positions, mixture = solution.positions, solution.mixture
+        if turn > 1 and len(network.ranges) > SMALL and verdict.strained.mean() > 0.1:
+            break  # folded, and single nodes will not mend that
         if verdict.doubtful.any() and (verdict.seats.gain > 1).any():
-            positions = _reseated(verdict)
+            descent.move_to(_reseated(verdict))
         elif solution.converged:
             break
     return verdict
@@ -104,11 +108,12 @@ def _attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
     survey = network.survey
     if survey.dim == 3 and survey.anchors.sum() >= 3 and not survey.levelled.all():
         yield from (partial(_turned_over, side) for side in (1, -1, 0))
+    multi_hop = is_multi_hop(network.graph, network.ranges)
     for trial in range(1, 9):
         yield partial(_regrown, trial)
         if len(network.ranges) < SMALL:
             yield partial(_shaken, trial)
-        if trial % 2:
+        if trial % 2 and (len(network.ranges) < SMALL or not multi_hop):
             yield partial(_restarted, trial // 2)
 
 
@@ -153,7 +158,7 @@ def _regrown(trial: int, best: Verdict) -> Verdict:
         core = calm[members] & ~part.survey.anchors
         region = graph.only(core[graph.a] & core[graph.b]).parts()
         core = region == np.bincount(region).argmax()
-        if trial % 3 != 2 or core.sum() < 10:
+        if trial % 2 or not 10 <= core.sum() < (~part.survey.anchors).sum() - 2:
             merit = best.support[members] ** 2 / (graph.degree + 2)
             luck = np.exp(0.3 * (trial > 1) * scatter(graph, part.ranges, 1, trial)[:, 0])
             centre = int((graph.total(merit[graph.b], merit[graph.a]) * luck).argmax())
@@ -183,4 +188,6 @@ def _restarted(trial: int, best: Verdict) -> Verdict:
 def _shape(part: Network, _: Flags | None = None) -> Floats:
     graph, ranges = part.graph, part.ranges
     filled = path_filled_shape if is_multi_hop(graph, ranges) else mean_filled_shape
-    return relax(graph, ranges, filled(graph, ranges, part.survey.dim), RELAX_STEPS)
+    return relax(
+        graph, ranges, filled(graph, ranges, part.survey.dim), RELAX_STEPS + graph.nodes // 200
+    )

@@ -105,16 +105,21 @@ def relax(graph: Graph, ranges: Floats, shape: Floats, steps: int, lifted: bool 
     axes = np.ascontiguousarray((shape - shape.mean(axis=0)).T / unit, np.float32)
     velocity = np.zeros_like(axes)
     threshold = 0.3**2
-    for kept in np.linspace(0.7, 0.45, steps).tolist():
+    for step, kept in enumerate(np.linspace(0.7, 0.45, steps).tolist()):
         vectors = axes.repeat(graph.degree, axis=1)
         vectors -= axes.take(arcs.target, axis=1, mode="wrap")
         lengths = np.sqrt(np.einsum("ik,ik->k", vectors, vectors) + 1e-12)
         residuals = wanted - lengths
         weights = threshold / (threshold + residuals * residuals)
         totals = np.add.reduceat(weights, arcs.first)
-        vectors *= weights * residuals / lengths
+        pulls = vectors * (weights * residuals / lengths)
         velocity *= 0.6
-        velocity += np.add.reduceat(vectors, arcs.first, axis=1) * (1.5 / totals)
+        velocity += np.add.reduceat(pulls, arcs.first, axis=1) * (1.5 / totals)
+        if step % 2 and step < steps // 2 and not lifted:
+            # Node by node, a stretch of the whole map would take very many steps to undo.
+            stiffness = (vectors * weights) @ vectors.T
+            stiffness += 1e-3 * stiffness.trace() * np.eye(len(axes), dtype=np.float32)
+            axes += np.linalg.solve(stiffness, vectors @ pulls.T).T @ axes
         axes += velocity
         if lifted:
             axes[-1] *= 1 - (0.7 - kept)

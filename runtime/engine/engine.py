@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from fieldfix.drivers.readings import Position, Value
+from fieldfix.drivers.readings import Position, Reading, Value
 from fieldfix.drivers.units import convert, converts
 from fieldfix.runtime import inputs
 from fieldfix.runtime.engine.links import Links
@@ -99,8 +99,14 @@ class Engine:
         if arrival.utc is not None:
             state.utc_offset = arrival.utc - arrival.time
         if arrival.skipped:
-            state.journal.ignore(arrival.skipped, len(arrival.readings))
-        elif arrival.readings:
+            # Where an anchor stands stays true, however old the message.
+            anchors: list[Reading] = [
+                r for r in arrival.readings if type(r) is Position and r.anchor
+            ]
+            if count := len(arrival.readings) - len(anchors):
+                state.journal.ignore(arrival.skipped, count)
+            arrival = msgspec.structs.replace(arrival, readings=anchors)
+        if arrival.readings:
             state.waiting.append(arrival)
             state.arrived = state.time
 
@@ -137,7 +143,7 @@ class Engine:
                     state.journal.ignore("late")
                 elif not isinstance(reading, Position):
                     self.links.take(reading, time)
-                elif (member := self._hear(reading.node)) and not reading.anchor:
+                elif not reading.anchor and (member := self._hear(reading.node)):
                     self.positions.take_report(member, reading, time)
         self.positions.update(now, self.links, self.recorder)
         places = state.positions.places

@@ -194,3 +194,12 @@ def test_a_solver_fault_is_an_alarm_and_solving_goes_on(monkeypatch):
     assert len(bench.events("solver")) == 1
     bench.hold("T", HERE)
     assert bench.engine.state.positions.places["T"].position == near(HERE)
+
+
+def test_a_retained_message_still_says_where_an_anchor_stands():
+    bench = Bench()
+    bench.send(
+        Position("A", (1.0, 2.0), anchor=True), Position("T", (3.0, 4.0)), skipped="retained"
+    )
+    assert {name: node.position for name, node in bench.snapshot.nodes.items()} == {"A": (1, 2)}
+    assert bench.snapshot.ignored == {"retained": 1}

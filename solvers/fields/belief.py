@@ -77,7 +77,7 @@ class Belief:
         """The drop in mean square error that one more sensor would bring, at each candidate."""
         variance, noise = np.maximum(self.variance, 0), self.view.noise
         outright = self.view.areas * noise * (2 * variance + noise)
-        return (self.influence + outright) / (variance + noise)
+        return np.asarray((self.influence + outright) / (variance + noise))
 
     def changed(self, candidate: int, sign: int) -> Self:
         """The belief with a sensor added (+1) or removed (-1)."""

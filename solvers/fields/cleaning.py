@@ -47,7 +47,7 @@ class _Basis:
         vectors, energies = self.vectors[:, :rank], self.energies
         below = energies[min(rank, len(energies) - 1)]
         shrink = (1 - below / (energies[:rank] + 1e-30)).astype(np.float32)
-        return (vectors * shrink) @ (vectors.T @ values)
+        return np.asarray((vectors * shrink) @ (vectors.T @ values))
 
     def refined(self, values: Singles, weights: Singles, rank: int) -> "_Basis":
         """One step of subspace iteration, with random directions to make up the rank."""
@@ -99,7 +99,7 @@ class _Columns:
         A pass leaves as much of the error in the gaps as their share, so many gaps need repeats.
         """
         yield from (0, 0)
-        for rank in [*(2**power for power in range(1, max(top - 1, 0).bit_length())), top, top]:
+        for rank in [*(rank for rank in (2, 6, 16, 48) if rank < top), top, top]:
             lost = np.quantile(1 - self.counts / len(self._data), 0.9)
             yield from [rank] * int(np.ceil(np.log(0.1) / np.log(np.clip(lost, 0.01, 0.75))))
 
@@ -147,7 +147,7 @@ def _blank_absurd_values(data: Singles, span: float | None) -> float:
 
 
 def most_modes(sites: int) -> int:
-    return int(np.clip(_FACTOR / sites, 64, 200))
+    return int(np.clip(_FACTOR / sites, 64, 144))
 
 
 def clean(history: History, areas: Floats, progress: Progress) -> LowRank:

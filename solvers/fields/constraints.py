@@ -73,7 +73,7 @@ class Rules:
 
     def openings(self, layout: Layout, later: int = 0) -> Flags:
         """The candidates that may join a layout, with `later` more to come after them."""
-        free = ~self.forbidden
+        free: Flags = ~self.forbidden
         free[layout] = False
         if self.spacing:
             for member in layout:

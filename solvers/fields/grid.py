@@ -21,7 +21,7 @@ class Stencil(NamedTuple):
 
     @property
     def nearest(self) -> Indices:
-        return self.sites[np.arange(len(self.sites)), self.weights.argmax(axis=1)]
+        return np.take_along_axis(self.sites, self.weights.argmax(axis=1)[:, None], 1)[:, 0]
 
     def blend(self, values: ArrayLike) -> Floats:
         """Interpolate (site, ...) values. Sites with no weight may hold NaN."""

@@ -61,7 +61,7 @@ class FieldModel:
         if time is None:
             return self.mean
         phases = harmonics(as_seconds(time), self.periods)[0].astype(np.float32)
-        return self.mean + self.modes[:, : self.cycle_modes] @ phases
+        return np.asarray(self.mean + self.modes[:, : self.cycle_modes] @ phases)
 
     def covers(self, at: ArrayLike) -> Flags:
         """Whether each of the (m, 2) positions is on the grid, and not on land."""

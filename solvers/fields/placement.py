@@ -100,9 +100,9 @@ class Search:
 
     def exchanged(self, start: Layout, fixed: Collection[int], margin: float = 1e-4) -> Layout:
         """Move each sensor in turn to its best place, if that saves `margin` of the error."""
-        layout = list(start)
+        layout, beliefs = list(start), self._beliefs(start)
         for _ in range(self._sweeps(len(layout))):
-            before, beliefs, least = list(layout), self._beliefs(layout), self.error(layout)
+            before, least = list(layout), self.error(layout)
             for slot, member in enumerate(before):
                 if member not in fixed:
                     without = _changed(beliefs, member, -1)

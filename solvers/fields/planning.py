@@ -96,7 +96,9 @@ def _checked_history(
     history: ArrayLike, times: ArrayLike | None
 ) -> tuple[History, Floats | None, Flags]:
     """The steps that hold data, in time order; their seconds; and the sites that hold data."""
-    values = history.astype("f4").filled(np.nan) if np.ma.isMA(history) else np.asarray(history)
+    if isinstance(history, np.ma.MaskedArray):
+        history = np.ma.filled(history.astype(np.float32), np.nan)
+    values = np.asarray(history)
     if values.dtype.kind not in "fiu":
         values = values.astype(np.float32)
     if not values.size:

@@ -24,6 +24,7 @@ class RsspinFit:
     reconstruction: Singles  # A, (site, p)
     filled: Singles  # X, with the fit in place of gaps and outliers
     objectives: Floats  # equation 10 after each iteration, for X scaled to unit spread
+    misfits: Floats  # the weighted RMS of X - A C X after each iteration, on that scale
 
     @property
     def strengths(self) -> Floats:
@@ -76,7 +77,7 @@ def rsspin(
     norm = _squared_norm(filled)
     ahead, momentum, lipschitz = selection, 1.0, 0.0
     objectives: list[float] = []
-    misfit = 1.0
+    squares = [1.0]  # the weighted mean square residual
     for iteration in range(iterations):
         # Equations 16 and 18. With the fit in place of what W turns down, W . (X - A C X) is
         # filled - A C X, and no weight exceeds 1.
@@ -90,8 +91,8 @@ def rsspin(
         previous, selection = selection, _shrink_columns(stepped, threshold, selection)
 
         reconstruction, signals = _regress(filled, selection)
-        limit = max(12.5 * misfit, 0.5) if beta is None else beta
-        objective, misfit = _reweigh(
+        limit = max(12.5 * squares[-1], 0.5) if beta is None else beta
+        objective, square = _reweigh(
             data, known, filled, (reconstruction, signals), limit, gamma or limit / 8
         )
         objective += (alpha or 0) * float(np.linalg.norm(selection, axis=0).sum())
@@ -102,11 +103,12 @@ def rsspin(
             cap = _EXTRAPOLATION_LIMIT * (last_lipschitz / lipschitz) ** 0.5
             ahead = selection + min((last_momentum - 1) / momentum, cap) * (selection - previous)
         objectives.append(objective)
+        squares.append(square)
         settled = len(objectives) > 1 and abs(objectives[-2] - objective) < 1e-6 * abs(objective)
         if settled and (alpha is not None or progress == 1):
             break
     filled *= scale
-    return RsspinFit(selection, reconstruction, filled, np.array(objectives))
+    return RsspinFit(selection, reconstruction, filled, np.array(objectives), np.sqrt(squares[1:]))
 
 
 def _random_start(data: Singles, count: int) -> Singles:
@@ -122,7 +124,7 @@ def _random_start(data: Singles, count: int) -> Singles:
         unlike = np.minimum(unlike, 1 - likeness**2)
         row[:] = np.where(likeness > 0.3, likeness, 0) ** 16
         row[seed] = 1
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return _unit_rows(rows)
 
 
 def _squared_norm(data: Singles) -> float:
@@ -145,7 +147,11 @@ def _shrink_columns(stepped: Singles, threshold: float, fallback: Singles) -> Si
     shrunk = stepped * (np.maximum(lengths - threshold, 0) / np.maximum(lengths, 1e-20))
     for row in np.flatnonzero(np.vecdot(shrunk, shrunk) < 1e-20):
         shrunk[row, fallback[row].argmax()] = 1
-    return np.asarray(shrunk / np.linalg.norm(shrunk, axis=1, keepdims=True))
+    return _unit_rows(shrunk)
+
+
+def _unit_rows(rows: Singles) -> Singles:
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
 def _regress(filled: Singles, selection: Singles) -> _Product:

@@ -68,7 +68,7 @@ class Screening:
         Local events have heavy tails, so a miss of a size natural to the place needs more proof.
         """
         std = self.std[steps]
-        return self._misses[steps] / (WILD * np.clip(self._natural, std, 2 * std))
+        return np.asarray(self._misses[steps] / (WILD * np.clip(self._natural, std, 2 * std)))
 
     def _judge(self, steps: Indices) -> None:
         for group in alike(self.used[steps]):

@@ -15,7 +15,7 @@ def is_stuck(readings: ArrayLike, expected: ArrayLike, expected_std: ArrayLike) 
         return np.zeros(window.shape[1], bool)
     stuck = stuck_readings(window, np.asarray(expected, float), np.asarray(expected_std, float))
     latest = len(window) - 1 - np.isfinite(window)[::-1].argmax(axis=0)
-    return stuck[latest, np.arange(window.shape[1])]
+    return np.asarray(stuck[latest, np.arange(window.shape[1])])
 
 
 def stuck_readings(readings: Floats, expected: Floats, expected_std: Floats) -> Flags:

@@ -1,0 +1,77 @@
+"""Planning and reconstruction against PySensors on one thread: time, memory and error.
+
+Each plan runs in a process of its own, whose peak memory includes the float64 history. Error is
+over the field's departure from its mean. PySensors takes no gaps, so it gets the history whole.
+"""
+
+import multiprocessing
+import warnings
+
+import numpy as np
+
+from benchmarks.measure import peak_mib, table, timed
+
+CASES = [  # name, steps, sites, sensors, share missing
+    ("small", 150, 1_000, 10, 0),
+    ("usual", 500, 10_000, 25, 0),
+    ("the paper's", 1_040, 44_219, 50, 0),
+    ("the paper's, 20% gaps", 1_040, 44_219, 50, 0.2),
+    ("short and wide", 30, 400_000, 20, 0),
+    ("long, few stations", 100_000, 40, 8, 0),
+]
+
+
+def field(steps, sites):
+    """A history and 50 later frames, from 150 ever weaker waves and some noise."""
+    rng = np.random.default_rng(0)
+    orders = np.arange(1, 151)[:, None]
+    waves = np.cos(np.pi * orders * np.linspace(0, 1, sites) + rng.uniform(0, 7, orders.shape))
+    values = rng.normal(size=(steps + 50, len(orders))) @ np.divide(waves, orders, out=waves)
+    for rows in np.array_split(values, 20):
+        rows += rng.normal(0, 0.03, rows.shape)
+    return np.split(values, [steps])
+
+
+def with_fieldfix(history, sensors, missing):
+    from fieldfix import plan
+
+    rng = np.random.default_rng(1)
+    for rows in np.array_split(history, 20):
+        rows[rng.random(rows.shape) < missing] = np.nan
+    model, seconds = timed(plan, history, sensors)
+    return seconds, model.sites, lambda readings: model.reconstruct(readings).values
+
+
+def with_pysensors(history, sensors, missing):
+    import pysensors
+
+    warnings.simplefilter("ignore")
+    model = pysensors.SSPOR(basis=pysensors.basis.SVD(sensors), n_sensors=sensors)
+    seconds = timed(model.fit, history, quiet=True)[1]
+
+    def predict(readings):
+        return model.predict(readings[None], method="unregularized")[0]
+
+    return seconds, model.get_selected_sensors(), predict
+
+
+def trial(planner, steps, sites, sensors, missing):
+    history, frames = field(steps, sites)
+    seconds, chosen, reconstruct = planner(history, sensors, missing)
+    memory = peak_mib()
+    fields, times = zip(*(timed(reconstruct, frame[chosen]) for frame in frames), strict=True)
+    error = np.linalg.norm(fields - frames) / np.linalg.norm(frames)
+    return seconds, float(np.median(times)) * 1e3, memory, float(error)
+
+
+def rows():
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for name, *size in CASES:
+            ours, theirs = (pool.apply(trial, (p, *size)) for p in (with_fieldfix, with_pysensors))
+            label = f"{name}: {size[0]:,} x {size[1]:,}, {size[2]} sensors"
+            yield label, *(figure for pair in zip(ours, theirs, strict=True) for figure in pair)
+
+
+if __name__ == "__main__":
+    measures = ["Plan, s", "Frame, ms", "Peak, MiB", "Error"]
+    table(["Steps x sites", *(name for m in measures for name in (m, "PySensors"))], rows())

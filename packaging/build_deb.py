@@ -14,7 +14,7 @@ HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent
 MACHINES = {"arm64": "aarch64", "amd64": "x86_64"}
 RELEASES = {"12": ("3.11", 36), "13": ("3.13", 41)}  # Python, and the minor version of glibc
-LAUNCHER = "#!/opt/fieldfix/bin/python -I\nfrom fieldfix.cli import main\n\nmain()\n"
+LAUNCHER = "#!/usr/lib/fieldfix/bin/python -I\nfrom fieldfix.cli import main\n\nmain()\n"
 
 
 class Package:
@@ -22,7 +22,7 @@ class Package:
         self.name, self.architecture, self.release = name, architecture, release
         self.python, self.glibc = RELEASES[release]
         self.root = scratch / f"{name}-{architecture}"
-        self.libraries = self.root / f"opt/fieldfix/lib/python{self.python}/site-packages"
+        self.libraries = self.root / f"usr/lib/fieldfix/lib/python{self.python}/site-packages"
 
     def install(self, requirement: str) -> None:
         tags = ["2014", *(f"_2_{minor}" for minor in range(17, self.glibc + 1))]
@@ -64,9 +64,9 @@ def build_gateway(package: Package, wheel: Path, version: str, output: Path) -> 
     package.install(str(wheel))
     # A virtual environment, so that child processes find the same libraries.
     package.add(
-        "opt/fieldfix/pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = false\n"
+        "usr/lib/fieldfix/pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = false\n"
     )
-    python = package.root / "opt/fieldfix/bin/python"
+    python = package.root / "usr/lib/fieldfix/bin/python"
     python.parent.mkdir()
     python.symlink_to(f"/usr/bin/python{package.python}")
     package.add("usr/bin/fieldfix", LAUNCHER, 0o755)

@@ -59,7 +59,7 @@ while b"STOPPING=1" not in (notice := listener.recv(4096)): print(notice.decode(
 
 check_amd64() {
     [ ! -d /run/systemd/system ] || fail "systemd would start the service; use a container"
-    if [ -e $home ] || [ -e /opt/fieldfix ] || getent passwd fieldfix; then
+    if [ -e $home ] || [ -e /usr/lib/fieldfix ] || getent passwd fieldfix; then
         fail "fieldfix is or was installed here, and this check would delete its data"
     fi
     build_deb --arch amd64
@@ -87,8 +87,7 @@ check_amd64() {
     dpkg --install fieldfix_*-2~*_amd64.deb
     sha256sum --check --quiet kept
     run_service service_solves
-    sh source/packaging/system-packages.sh qt
-    dpkg --force-depends --install fieldfix-desktop_*_amd64.deb
+    apt-get install -qq --yes --no-install-recommends ./fieldfix-desktop_*_amd64.deb
     QT_QPA_PLATFORM=offscreen XDG_CONFIG_HOME=$work /usr/bin/fieldfix demo --seconds 3 2>&1 | tee said
     if grep -q 'nodes placed\|Traceback' said; then fail "the window did not open"; fi
 
@@ -96,7 +95,7 @@ check_amd64() {
     find $home -type f -exec sha256sum {} + >kept
     dpkg --purge fieldfix-desktop fieldfix
     sha256sum --check --quiet kept
-    for path in /opt/fieldfix /usr/bin/fieldfix /etc/systemd/system/*.wants/fieldfix.service; do
+    for path in /usr/lib/fieldfix /usr/bin/fieldfix /etc/systemd/system/*.wants/fieldfix.service; do
         if [ -e "$path" ] || [ -L "$path" ]; then fail "$path is left"; fi
     done
 }
@@ -116,7 +115,7 @@ unpack() {
 
 # The Cortex-A53 is the oldest 64-bit Pi's.
 arm_python() {
-    PYTHONHOME=$work/arm/usr PYTHONPATH=$(echo "$work"/arm/opt/fieldfix/lib/*/site-packages) \
+    PYTHONHOME=$work/arm/usr PYTHONPATH=$(echo "$work"/arm/usr/lib/fieldfix/lib/*/site-packages) \
         qemu/usr/bin/qemu-aarch64-static -cpu cortex-a53 -L arm arm/usr/bin/python3.11 "$@"
 }
 

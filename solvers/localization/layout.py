@@ -12,6 +12,8 @@ from fieldfix.solvers.localization.multilateration import multilaterate
 from fieldfix.solvers.localization.network import Network, Survey
 from fieldfix.solvers.localization.refine import Descent, refine
 
+SHORTEST = 1e-6  # of the reach; nodes that all coincide would have no shape
+
 # Gives coordinates, in any frame, for a connected network and the flags of its members.
 Shaper = Callable[[Network, Flags], Floats]
 
@@ -29,6 +31,7 @@ def lay_out(network: Network, shaper: Shaper, rigid: bool = False) -> Floats:
         if anchors.any():
             members |= graph.heard_from(np.flatnonzero(members)) > 0
         group = network.among(members)
+        group = replace(group, ranges=np.maximum(group.ranges, SHORTEST * network.reach))
         shape = _lay_out_part(group.with_anchor_ties(), members, shaper)
         positions[members] = shape if rigid else _moored(group, shape)
     positions[anchors] = survey.known[anchors]
@@ -48,8 +51,9 @@ def _lay_out_part(network: Network, members: Flags, shaper: Shaper) -> Floats:
     # With the heights known the problem is a flat one. With no anchors, too, it starts as one.
     heights = np.where(levelled, survey.known[:, 2], survey.known[levelled, 2].mean())
     rises = heights[network.graph.a] - heights[network.graph.b]
+    runs = np.sqrt(np.abs(network.ranges**2 - rises**2))
     plan = Survey(survey.known[:, :2], survey.std[:, :2])
-    flat = Network(network.graph, np.sqrt(np.abs(network.ranges**2 - rises**2)), plan)
+    flat = Network(network.graph, np.maximum(runs, SHORTEST * network.reach), plan)
     shape = _onto_anchors(shaper(flat, members), plan, network.reach)
     return np.column_stack([shape, heights + 0.01 * network.reach * ~levelled])
 

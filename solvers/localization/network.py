@@ -12,6 +12,7 @@ from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.graph import Graph
 
 MOST_TIED_ANCHORS = 40
+NEGLIGIBLE = 1e-30  # as a length in any unit
 SIDES = {None: 0, "above": 1, "below": -1}
 
 
@@ -138,7 +139,7 @@ class Network:
     def reach(self) -> float:
         """The length of a typical link. Every tolerance derives from it, so units do not matter."""
         measured = self.ranges * self.scale + self.offset
-        ranges = measured[measured > 0]
+        ranges = measured[measured > NEGLIGIBLE]
         return float(np.partition(ranges, len(ranges) // 2)[len(ranges) // 2]) if len(ranges) else 1
 
     @cached_property

@@ -105,7 +105,9 @@ class _Growth:
 
     def clusters(self, hopeful: Flags) -> Iterator[tuple[Flags, Flags]]:
         """Grow from a clique at each hopeful node. Clears the flags of the nodes reached."""
-        for node in np.argsort(-self.graph.degree, kind="stable").tolist():
+        for node in np.lexsort(
+            (self.graph.total(self.graph.lengths(self.positions)), -self.graph.degree)
+        ).tolist():
             if hopeful[node]:
                 cluster, near = self.grow(self._clique(node))
                 hopeful &= ~cluster

@@ -73,14 +73,12 @@ def merge_repeats(readings: Graph, values: Floats, usable: Flags) -> tuple[Graph
 
 
 def repeatability(values: Floats, merged: Floats, link: Indices) -> float:
-    """The standard deviation among the readings of one pair; 0 if no pair has several."""
+    """The standard deviation of repeated readings about their pair's value; 0 if none repeat."""
     rows = np.flatnonzero(link >= 0)
     if len(rows) == len(merged):
         return 0.0
-    counts = np.bincount(link[rows])[link[rows]]
-    rows, counts = rows[counts > 1], counts[counts > 1]
-    strays = np.abs(values[rows] - merged[link[rows]]) * np.sqrt(counts / (counts - 1))
-    return float(np.quantile(strays, 0.68))
+    rows = rows[np.bincount(link[rows])[link[rows]] > 1]
+    return float(np.quantile(np.abs(values[rows] - merged[link[rows]]), 0.68))
 
 
 def plausible(readings: Graph, ranges: Floats) -> Flags:

@@ -38,6 +38,12 @@ class Solution:
         return ~self.mixture.outliers(self.residuals)
 
     @cached_property
+    def trespassers(self) -> Flags:
+        """Nodes clearly on the wrong side of the anchors' plane."""
+        survey, slack = self.network.survey, np.sqrt(self.mixture.noise * self.network.reach) / 2
+        return (survey.trespass(self.positions) > slack) & ~survey.levelled
+
+    @cached_property
     def evidence(self) -> float:
         """Log probability of the measurements, to choose between solutions."""
         survey = self.network.survey
@@ -47,7 +53,7 @@ class Solution:
         widths = np.log(np.hypot(std, self.mixture.noise) / self.network.reach) + 1
         fit = self.mixture.evidence(self.residuals, unknowns(self.network) + len(std))
         stretch = len(self.residuals) * np.log(self.network.scale)
-        return fit - float((misses + widths).sum() + stretch)
+        return fit - float((misses + widths).sum() + stretch + 10 * self.trespassers.sum())
 
     def covariance(self, placed: Flags) -> Floats:
         """(n, dim, dim), NaN unless placed. With no anchors, relative to the placed nodes."""

@@ -33,6 +33,7 @@ def report(
         solution = replace(solution, positions=_reframed(solution, placed, frame))
     positions = np.where(placed[:, None], solution.positions, np.nan)
     residuals = readings.values - network.offset - network.scale * readings.graph.lengths(positions)
+    residuals[readings.link < 0] = np.nan
     positions[~placement.whole, -1] = np.nan
     noise = float(np.hypot(mixture.noise, readings.repeatability))
     return Fix(

@@ -58,9 +58,8 @@ def review(found: list[Verdict]) -> tuple[Verdict, list[Solution]]:
         scored = [(base + other.solution.evidence, other) for other in further] + scored[1:]
         accounts = _accounts(further[0])
     top, best = scored[0]
-    return _hinted(best), [
-        other.solution for score, other in scored[1:] if score > top - CLEAR_MARGIN
-    ]
+    close = [other for score, other in scored[1:] if score > top - CLEAR_MARGIN]
+    return _hinted(best), [_hinted(other).solution for other in close]
 
 
 def _hinted(best: Verdict) -> Verdict:

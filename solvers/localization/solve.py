@@ -23,7 +23,7 @@ from fieldfix.solvers.localization.readings import (
 from fieldfix.solvers.localization.refine import Solution, unknowns
 from fieldfix.solvers.localization.report import nothing_placed, report
 from fieldfix.solvers.localization.review import likeliest, review
-from fieldfix.solvers.localization.search import resume, search
+from fieldfix.solvers.localization.search import resume, search, settle
 from fieldfix.solvers.localization.verdict import Verdict
 
 METHODS = ("auto", "er-godec")
@@ -72,7 +72,9 @@ def locate(
         return nothing_placed(survey, len(values))
     if method == "er-godec" and network.cooperative.any():
         solution, decomposition = _by_godec(network, warm)
-        fix = report(Verdict(solution), [], survey, readings, earlier)
+        # Its positions stand as they are, but only where a better fit does not contradict them.
+        better = search(network, settle(network, solution.positions))[0].solution
+        fix = report(Verdict(solution), [better], survey, readings, earlier)
         return replace(fix, decomposition=decomposition)
 
     solve = search if earlier is None else partial(resume, start=earlier, noise=noise)

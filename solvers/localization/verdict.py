@@ -35,7 +35,8 @@ class Verdict:
         few: Flags = self.support < np.maximum(
             0.65 * self.solution.weights.mean() * degree, 2 * dim + 2.5
         )
-        return few & (self.support < degree - 0.5) & (degree >= dim) & ~network.survey.anchors
+        few &= self.support < degree - 0.5
+        return (few | self.solution.trespassers) & (degree >= dim) & ~network.survey.anchors
 
     @cached_property
     def seats(self) -> Seats:
@@ -105,7 +106,7 @@ class Verdict:
     def well_knit(self) -> bool:
         """Whether no part hangs on so few links that a couple of outliers could have moved it."""
         graph, survey = self.good_links, self.solution.network.survey
-        seed = graph.around(int(graph.degree.argmax()))
+        seed = graph.around(int(self.support.argmax()))
         loose = self.placement.placed & ~survey.anchors & ~graph.closure(seed, survey.dim + 3)
         return bool(loose.sum() <= 2 + 0.001 * graph.nodes)
 

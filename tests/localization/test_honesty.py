@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+
+from benchmarks.networks import box, lengths, measure, rmse
+from fieldfix.solvers.localization import locate
+from tests.localization.cases import HALL, all_pairs, first, misses, squared_errors, star
+
+LINE = [[-40, -40], [0, -40], [40, -40]]
+
+
+def solve(rng, points, pairs, anchors, **options):
+    sample = measure(rng, np.asarray(points, float), pairs=pairs, noise=0.05)
+    return locate(sample.pairs, sample.ranges, len(points[0]), first(points, anchors), **options)
+
+
+@pytest.mark.parametrize(
+    ("links", "words"),
+    [
+        ([(20, 3), (20, 4)], "heard by 2 anchors, needs 3"),
+        ([(20, 9)], "heard by 1 node, needs 3"),
+        ([(20, 0), (20, 1), (20, 2)], "nearly in a line"),
+        (all_pairs(range(20, 25)), "not connected to any anchor"),
+        (all_pairs([7, 8, *range(20, 25)])[1:], "could flip"),
+    ],
+)
+def test_a_loose_part_gets_a_reason_and_spoils_nothing(links, words, rng):
+    points = np.vstack([LINE, box(rng, 22)])
+    fix = solve(rng, points, np.vstack([all_pairs(range(20)), links]), 6, nodes=25)
+    assert np.isnan(fix.positions[20:]).all()
+    assert np.isnan(fix.covariance[20:]).all()
+    assert words in fix.reasons[20]
+    assert misses(fix, points)[:20].max() < 0.3
+
+
+def test_a_part_hinged_on_a_line_of_nodes_is_not_guessed(rng):
+    hinge = [[0, 0], [9, 0.02], [20, -0.03]]
+    points = np.vstack([rng.uniform(2, 20, (8, 2)), hinge, rng.uniform(2, 20, (6, 2)) * [1, -1]])
+    fix = solve(rng, points, np.vstack([all_pairs(range(11)), all_pairs(range(8, 17))]), 4)
+    assert sorted(fix.reasons) == list(range(11, 17))
+
+
+@pytest.mark.parametrize("anchors", [1, 2, 3])
+def test_anchors_that_leave_a_mirror_image_place_nothing(anchors, rng):
+    fix = solve(rng, np.vstack([LINE, box(rng, 10)]), all_pairs(range(13)), anchors)
+    assert np.isnan(fix.positions[3:]).all()
+
+
+def test_separate_networks_each_use_their_own_anchors(rng):
+    points = box(rng, 20)
+    fix = solve(rng, points, np.vstack([all_pairs(range(0, 20, 2)), all_pairs(range(1, 20, 2))]), 8)
+    assert misses(fix, points).max() < 0.4
+
+
+def test_without_anchors_the_largest_network_is_kept(rng):
+    fix = solve(rng, box(rng, 16), np.vstack([all_pairs(range(5)), all_pairs(range(5, 16))]), 0)
+    assert sorted(fix.reasons) == list(range(5))
+
+
+def test_tags_that_hear_two_anchors_each_decide_each_other(rng):
+    points = np.vstack([HALL, [[7, 4], [15, 9]]])
+    fix = solve(rng, points, [(0, 4), (1, 4), (1, 5), (2, 5), (4, 5)], 4)
+    assert misses(fix, points).max() < 0.4
+
+
+def test_a_wheel_is_placed_though_no_node_has_three_placed_neighbours(rng):
+    turns = np.array([0, 0.9, 2.1, 3.0, 4.3, 5.2])
+    points = np.vstack([[1, 2], 10 * np.column_stack([np.cos(turns), np.sin(turns)])])
+    pairs = np.array([(0, i) for i in range(1, 7)] + [(i, i % 6 + 1) for i in range(1, 7)])
+    fix = locate(pairs, lengths(points, pairs))
+    assert fix.localizable
+    assert rmse(fix.positions, points) < 1e-3
+
+
+def test_a_node_whose_ranges_are_all_wrong_gets_no_position(rng):
+    sample = measure(rng, box(rng, 40))
+    broken = (sample.pairs == 39).any(axis=1)
+    sample.ranges[broken] = rng.uniform(0, 100, broken.sum())
+    assert list(locate(sample.pairs, sample.ranges).reasons) == [39]
+
+
+@pytest.mark.parametrize("cooperative", [False, True])
+@pytest.mark.parametrize("error", [(1.5, 0), (-6, 5), (200, 0)])
+def test_a_wrong_anchor_is_named_and_corrected(error, cooperative, rng):
+    points = np.vstack([HALL, rng.uniform(1, 14, (25, 2))])
+    sample = measure(rng, points, pairs=None if cooperative else star(4, 25), noise=0.05)
+    fix = locate(sample.pairs, sample.ranges, anchors=first(points, 4) | {2: points[2] + error})
+    assert list(fix.suspect_anchors) == [2]
+    assert misses(fix, points).max() < 0.3
+
+
+def test_one_of_three_anchors_slightly_wrong_still_settles_the_mirror(rng):
+    points = np.vstack([HALL[:3], rng.uniform(1, 14, (15, 2))])
+    sample = measure(rng, points, noise=0.05)
+    fix = locate(sample.pairs, sample.ranges, anchors=first(points, 3) | {2: points[2] + 1})
+    assert list(fix.suspect_anchors) == [2]
+    assert misses(fix, points).max() < 0.3
+
+
+class TestAnchorsOnTheCeiling:
+    @pytest.fixture
+    def points(self, rng):
+        return np.vstack([np.column_stack([HALL, [4] * 4]), rng.uniform(0, [20, 15, 1], (10, 3))])
+
+    @pytest.fixture(params=["tags", "cooperative"])
+    def pairs(self, request):
+        return star(4, 10) if request.param == "tags" else all_pairs(range(14))
+
+    def test_only_the_height_is_left_open(self, rng, points, pairs):
+        fix = solve(rng, points, pairs, 4)
+        assert misses(fix, points).max() < 0.25
+        assert np.isnan(fix.positions[4:, 2]).all()
+        assert all("height" in fix.reasons[tag] for tag in range(4, 14))
+
+    def test_a_side_settles_it(self, rng, points, pairs):
+        fix = solve(rng, points, pairs, 4, side="below")
+        np.testing.assert_allclose(fix.positions, points, atol=0.6)
+
+    def test_known_heights_settle_it(self, rng, points, pairs):
+        fix = solve(rng, points, pairs, 4, heights={tag: points[tag, 2] for tag in range(4, 14)})
+        np.testing.assert_allclose(fix.positions, points, atol=0.25)
+        assert (fix.positions[:, 2] == points[:, 2]).all()
+
+    def test_one_known_height_settles_a_network(self, rng, points):
+        fix = solve(rng, points, all_pairs(range(14)), 4, heights={9: points[9, 2]})
+        np.testing.assert_allclose(fix.positions, points, atol=0.6)
+
+
+def test_a_flat_network_in_3d_keeps_its_horizontal_accuracy(rng):
+    points = rng.uniform(0, [60, 60, 0.4], (40, 3))
+    points[:4, :2] = 3 * HALL
+    sample = measure(rng, points, radio_range=30, noise=0.1)
+    fix = locate(
+        sample.pairs, sample.ranges + 2 * (rng.random(len(sample.bad)) < 0.08), 3, first(points, 4)
+    )
+    assert misses(fix, points).max() < 0.5
+    assert np.isnan(fix.positions[4:, 2]).all()
+
+
+def test_depths_without_anchors_give_an_upright_frame(rng):
+    points = rng.uniform(0, [60, 60, 15], (15, 3))
+    fix = solve(rng, points, all_pairs(range(15)), 0, heights=dict(enumerate(points[:, 2])))
+    assert (fix.positions[:, 2] == points[:, 2]).all()
+    assert rmse(fix.positions[:, :2], points[:, :2]) < 0.1
+
+
+@pytest.mark.parametrize("method", ["auto", "er-godec"])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_barely_connected_network_is_never_confidently_wrong(seed, method):
+    rng = np.random.default_rng(seed)
+    sample = measure(rng, box(rng, 30, 45), radio_range=15, noise=0.1)
+    fix = locate(
+        sample.pairs, sample.ranges, anchors=first(sample.points, 5), method=method, nodes=30
+    )
+    assert squared_errors(fix, sample.points).max(initial=0) < 50
+    assert set(fix.reasons) == set(np.flatnonzero(np.isnan(fix.positions[:, 0])))

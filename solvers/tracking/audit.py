@@ -92,10 +92,12 @@ def _calibration(state: TrackerState) -> tuple[float, float, float, float]:
     stretch, offset = fits[best].tolist()
     left = float(typical[best] / typical[0])
     bar = _DECISIVE if (state.scale, state.offset) == (1, 0) else _STILL_DECISIVE
+    if visits.freedom.sum() < 1.5 * places:
+        bar *= 4  # with one range to spare, any steady bias looks like a scale
     # Where tags are far outside their anchors, a large correction would rest on a faint trace.
     visible = np.mean(moments[:, 1:, 1:] @ fits[best] @ fits[best])
     faint = visible < 0.05 * np.mean((stretch * visits.reach + offset) ** 2)
-    decisive = left * (bar + 12 / places) < 1 and not faint and abs(stretch) < 0.5
+    decisive = left * (bar + 12 / places) < 1 and not faint and abs(stretch) < 0.15
     return stretch, offset, left if decisive else 1.0, float(typical[best])
 
 

@@ -7,16 +7,18 @@ the network, and time and memory grow with the links.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization import Fix, locate
 from fieldfix.solvers.localization.godec import Decomposition
+from fieldfix.solvers.localization.graph import Graph
 from fieldfix.solvers.localization.mixture import Mixture
 from fieldfix.solvers.localization.network import Network, Survey
 from fieldfix.solvers.localization.refine import refine
+from fieldfix.solvers.localization.rigidity import localizable
 from fieldfix.solvers.tracking import links
 from fieldfix.solvers.tracking.snapshot import Snapshot
 from fieldfix.solvers.tracking.state import FRESH_SWEEPS, TrackerState
@@ -39,18 +41,19 @@ def enlist(state: TrackerState, readings: links.Readings, rank: Indices) -> Flag
 
 
 def _members(state: TrackerState, rank: Indices) -> Flags:
-    lately: Flags = state.time - state.nodes.peered <= 2 * FRESH_SWEEPS * state.nodes.period
-    return lately & (rank == 0)
+    lately = state.time - state.nodes.peered <= 2 * FRESH_SWEEPS * state.nodes.period
+    members: Flags = lately & (rank == 0)
+    return members
 
 
 def solve(state: TrackerState, rank: Indices, members: Flags) -> int:
     """Solve the network if that is due, and give the number of iterations."""
-    sweep, nodes = state.ranging, state.nodes
-    if not sweep.is_due(state.time, nodes, members) or state.time < state.idle_until:
+    solves, nodes = state.ranging, state.nodes
+    if not solves.is_due(state.time, nodes, members) or state.time < state.idle_until:
         return 0
     snapshot = Snapshot.of(state, members, rank > 0, rssi=False)
     if snapshot is None:
-        sweep.close(state.time, 0)
+        solves.close(state.time, 0)
         return 0
     lost = snapshot.free & np.isnan(snapshot.start).any(axis=1)
     newcomers = lost & (snapshot.graph.degree > np.maximum(nodes.support[snapshot.rows], 2))
@@ -59,61 +62,62 @@ def solve(state: TrackerState, rank: Indices, members: Flags) -> int:
         state.reasons.update(dict.fromkeys(snapshot.rows[lost].tolist(), SOLVING))
         return 0
     iterations = 0
-    if sweep.trust and state.seeds is None and not newcomers.any():
+    if solves.trust and state.seeds is None and not newcomers.any():
         iterations = _solve_quickly(state, snapshot.among(~lost))
     iterations = iterations or _solve_fully(state, snapshot)
-    sweep.close(state.time, len(snapshot.values))
+    solves.close(state.time, len(snapshot.values))
     state.seeds = None
     return iterations
 
 
 def _solve_fully(state: TrackerState, snapshot: Snapshot) -> int:
-    nodes, sweep, rows, options = state.nodes, state.ranging, snapshot.rows, snapshot.survey(state)
+    nodes, solves, rows, options = state.nodes, state.ranging, snapshot.rows, snapshot.survey(state)
     if state.method == "ier-godec":
         options |= {"method": "er-godec", "warm": _carry_over(state, rows)}
     if np.isfinite(snapshot.start[snapshot.free]).any():
-        options |= {"start": snapshot.start, "noise": sweep.noise or None}
+        options |= {"start": snapshot.start, "noise": solves.noise or None}
     fix = locate(snapshot.pairs, snapshot.values, **options)
     state.decomposition, state.decomposed = fix.decomposition, rows
+    state.graph, state.graph_anchors = snapshot.pairs[~fix.outliers], ~snapshot.free
     state.calibrate("network", fix.scale, fix.offset)
     state.suspects = {int(rows[node]): why for node, why in fix.suspect_anchors.items()}
 
     trusted, before = np.maximum(snapshot.graph.total(~fix.outliers), 1), nodes.trusted[rows]
-    if sweep.noise and fix.noise > 0:
-        change = np.where(before > 0, before / trusted, 1) * (fix.noise / sweep.noise) ** 2
+    if solves.noise and fix.noise > 0:
+        change = np.where(before > 0, before / trusted, 1) * (fix.noise / solves.noise) ** 2
         nodes.fix_covariance[rows] *= change[:, None, None]
     nodes.support[rows], nodes.trusted[rows] = snapshot.graph.degree, trusted
-    placed, sweep.trust = snapshot.adopt(state, fix), 0
-    if 2 * len(placed) < snapshot.free.sum() or fix.noise > 3 * sweep.noise > 0:
+    placed, solves.trust = snapshot.adopt(state, fix), 0
+    if 2 * len(placed) < snapshot.free.sum() or fix.noise > 3 * solves.noise > 0:
         state.idle_until = state.time + _REST_S
     if len(placed):
-        nodes.noise[placed], nodes.by_strength[placed], sweep.noise = fix.noise, False, fix.noise
+        nodes.noise[placed], nodes.by_strength[placed], solves.noise = fix.noise, False, fix.noise
         loose = nodes.doubt(rows[~snapshot.free])
         shared = 1 / (1 / loose).sum() if len(loose) and loose.all() else 0.0  # anchors' own error
         lasting = _persistence(state, snapshot, fix) * nodes.fix_covariance[placed]
         nodes.floor[placed] = lasting + shared * np.diag([1.0, 1.0, 0.0][: state.dim])
         if state.method == "auto" and not state.suspects:
             # The more links there are, the less a few that come and go can change.
-            sweep.trust = min(4 + len(snapshot.values) // 80, _MOST_TRUST)
+            solves.trust = min(4 + len(snapshot.values) // 80, _MOST_TRUST)
     return fix.iterations
 
 
 def _persistence(state: TrackerState, snapshot: Snapshot, fix: Fix) -> float:
     """The share of the range variance that lasts, by a sample of links from solve to solve."""
-    sweep = state.ranging
+    solves = state.ranging
     keys = snapshot.rows[snapshot.graph.a] << 32 | snapshot.rows[snapshot.graph.b]
     good = (~fix.outliers & np.isfinite(fix.residuals)).nonzero()[0]
-    if state.time >= sweep.sample_at:
+    if state.time >= solves.sample_at:
         good = good[:: 1 + len(good) // _SAMPLE]
-        _, now, then = np.intersect1d(keys, sweep.sample_keys, return_indices=True)
+        _, now, then = np.intersect1d(keys, solves.sample_keys, return_indices=True)
         kept = np.abs(fix.residuals[now]) < 3 * fix.noise
-        new, old = fix.residuals[now[kept]], sweep.sample[then[kept]]
+        new, old = fix.residuals[now[kept]], solves.sample[then[kept]]
         if power := float(new @ new + old @ old):
             gain = len(new) / (len(new) + 50)
-            sweep.persistence += gain * (2 * float(new @ old) / power - sweep.persistence)
-        sweep.sample_keys, sweep.sample = keys[good], fix.residuals[good]
-        sweep.sample_at = state.time + 2 * float(state.nodes.period[snapshot.rows].mean())
-    return max(sweep.persistence, 0.0)
+            solves.persistence += gain * (2 * float(new @ old) / power - solves.persistence)
+        solves.sample_keys, solves.sample = keys[good], fix.residuals[good]
+        solves.sample_at = state.time + 2 * float(state.nodes.period[snapshot.rows].mean())
+    return max(solves.persistence, 0.0)
 
 
 def _solve_quickly(state: TrackerState, snapshot: Snapshot) -> int:
@@ -145,6 +149,21 @@ def _carry_over(state: TrackerState, rows: Indices) -> Decomposition | None:
     parts = (part[np.ix_(where, where)] for part in (last.low_rank, last.outliers, last.fill))
     low_rank, outliers, fill = (part * np.outer(stayed, stayed) for part in parts)
     return Decomposition(low_rank, outliers, fill, last.threshold)
+
+
+def whole_graph_test(state: TrackerState) -> Callable[[], bool | None]:
+    """The paper's test of the trusted links at the last full solve, to be run on demand."""
+    pairs, anchors = state.graph, state.graph_anchors
+    if state.dim == 3 or not len(anchors):
+        return lambda: None
+    return lambda: _localizable(pairs.tobytes(), anchors.tobytes())
+
+
+@lru_cache(maxsize=1)
+def _localizable(pairs: bytes, anchors: bytes) -> bool | None:
+    std = np.where(np.frombuffer(anchors, bool), 0.0, np.inf)[:, None].repeat(2, axis=1)
+    graph = Graph(len(std), *np.frombuffer(pairs, np.intp).reshape(-1, 2).T)
+    return localizable(graph, Survey(np.zeros_like(std), std))
 
 
 def cold_solve(state: TrackerState, rank: Indices) -> Callable[[], Floats] | None:

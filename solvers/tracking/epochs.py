@@ -4,6 +4,8 @@ No link needs remembering then, and the ranges fit in one matrix. Every node has
 that a few Newton steps, each node on its own, take the predicted positions to the optimum.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
@@ -19,7 +21,7 @@ _MOST_STEPS = 8
 
 def solve(state: TrackerState, readings: links.Readings) -> tuple[Flags, Floats, int] | None:
     """Outliers, residuals and iterations; or None, with nothing changed, if this way is not fit."""
-    nodes, dim, sweep = state.nodes, state.dim, state.ranging
+    nodes, dim, solves = state.nodes, state.dim, state.ranging
     rows = _nodes_of_epoch(state, readings)
     if rows is None:
         return None
@@ -28,11 +30,11 @@ def solve(state: TrackerState, readings: links.Readings) -> tuple[Flags, Floats,
         a, b = rows.searchsorted(a), rows.searchsorted(b)
     time = float(readings.time.max())
     start = motion.positions_at(state, rows, time)
-    start = (start - start[0]) / sweep.noise
+    start = (start - start[0]) / solves.noise
     # Single precision is twice as fast, and enough unless the ranges are very fine.
-    kind = np.float32 if np.vdot(start, start) < size * 1000**2 else np.float64
+    kind: type[Any] = np.float32 if np.vdot(start, start) < size * 1000**2 else np.float64
     cells, ranges = a * size + b, np.zeros(size * size, kind)
-    ranges[cells] = (readings.value - state.offset) * (1 / (state.scale * sweep.noise))
+    ranges[cells] = (readings.value - state.offset) * (1 / (state.scale * solves.noise))
     ranges = ranges.reshape(size, size) + ranges.reshape(size, size).T
     if np.count_nonzero(ranges > 0) != 2 * len(a):  # some pair came twice
         return None
@@ -41,10 +43,10 @@ def solve(state: TrackerState, readings: links.Readings) -> tuple[Flags, Floats,
     if np.count_nonzero((share > 0.6) & (support > 3 * dim)) < size:
         return None
 
-    positions = places.T * np.float64(sweep.noise)
+    positions = places.T * np.float64(solves.noise)
     if np.count_nonzero(anchors := nodes.anchored[rows]):
         stated = nodes.mean[rows[anchors], :dim]
-        weights = 1 / (nodes.slack(rows[anchors]) + sweep.noise**2 / support[anchors])
+        weights = 1 / (nodes.slack(rows[anchors]) + solves.noise**2 / support[anchors])
         positions = align(positions, positions[anchors], stated, weights)
         miss = positions[anchors] - stated
         if (np.vecdot(miss, miss) * weights).max() > 100:
@@ -57,27 +59,27 @@ def solve(state: TrackerState, readings: links.Readings) -> tuple[Flags, Floats,
     nodes.heard[rows] = nodes.pinned[rows] = nodes.peered[rows] = nodes.contact[rows] = time
     if len(state.links.key):
         state.links = Links.empty()
-    sweep.trust -= 1
-    sweep.close(state.time, len(a))
+    solves.trust -= 1
+    solves.close(state.time, len(a))
     residuals = misses.take(cells)
-    return np.abs(residuals) > GATE, residuals * np.float64(sweep.noise * state.scale), steps
+    return np.abs(residuals) > GATE, residuals * np.float64(solves.noise * state.scale), steps
 
 
 def _nodes_of_epoch(state: TrackerState, readings: links.Readings) -> Indices | None:
     """The anchors and tracked nodes, if these readings are a dense, new epoch among just them."""
-    nodes, sweep, count = state.nodes, state.ranging, len(readings.value)
-    if count < max(_LEAST_LINKS, 0.7 * sweep.links) or not sweep.trust:
+    nodes, solves, count = state.nodes, state.ranging, len(readings.value)
+    if count < max(_LEAST_LINKS, 0.7 * solves.links) or not solves.trust:
         return None
     known = nodes.whole()
     rows, first, last = known.nonzero()[0], readings.time.min(), readings.time.max()
     unfit = (
         2 * count < _DENSITY * len(rows) * (len(rows) - 1)
-        or first <= sweep.time
+        or first <= solves.time
         or np.count_nonzero(readings.rssi)
         or np.count_nonzero(np.fmax(nodes.observed, nodes.height) > -np.inf)
         or (
             last > first
-            and (last - first) * np.abs(nodes.mean[:, state.dim :]).max() > sweep.noise / 2
+            and (last - first) * np.abs(nodes.mean[:, state.dim :]).max() > solves.noise / 2
         )
         or (len(rows) < len(known) and not (known[readings.a] & known[readings.b]).all())
     )

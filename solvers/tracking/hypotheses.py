@@ -65,7 +65,7 @@ class Sweeps:
         return cost
 
     def weigh(self, miss: Floats, sight: Floats) -> Floats:
-        """Lines of sight as (t, h, dim, a), each times the precision that its residual leaves it."""
+        """Lines of sight as (t, h, dim, a), each times the precision that its miss leaves it."""
         squared = miss**2 / self.variance[:, None]
         good = density(squared)
         weight = good / (good + WILD) * (TAIL + 1) / (TAIL + squared)
@@ -132,4 +132,4 @@ def contenders(sweeps: Sweeps, track: Floats, far: Floats) -> tuple[Floats, Floa
 
 @cache
 def _subsets(slots: int, size: int) -> Indices:
-    return np.array(list(combinations(range(max(slots, size)), size))) % slots
+    return np.array(list(combinations(np.arange(max(slots, size)) % slots, size)))

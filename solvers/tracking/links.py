@@ -15,6 +15,7 @@ _KEPT_S = 600.0  # a silent link is kept this long, so that even a slow period c
 _SHORTEST_PERIOD_S = 0.02
 _LONGEST = 1e12  # a range beyond this is absurd in any unit
 _LATEST_S = 2.0  # a reading that comes up to this late stays fresh for as much longer
+_WIDEST = 64  # ranges of one tag that are used at once
 _FADING_S = 0.5  # signal strengths are averaged over this long
 
 
@@ -132,12 +133,15 @@ def orient(a: Indices, b: Indices, rank: Indices) -> tuple[Indices, Indices, Fla
     return lower, a + b - lower, above != 0
 
 
-def by_owner(owners: Indices) -> tuple[Indices, Indices, Flags]:
-    """One row an owner: the owners, the indices of their entries, and which are not padding."""
-    order = owners.argsort(kind="stable")
+def by_owner(owners: Indices, priority: Floats) -> tuple[Indices, Indices, Flags]:
+    """One row an owner: the owners, the indices of their entries, and which are not padding.
+
+    Entries of low `priority` come first, and those past a limit are left out.
+    """
+    order = np.lexsort((priority, owners))
     counts = np.bincount(owners)
     rows = counts.nonzero()[0]
     counts = counts[rows, None]
-    slots = np.arange(counts.max())
+    slots = np.arange(min(counts.max(), _WIDEST))
     real = slots < counts
     return rows, order[counts.cumsum(axis=0) - counts + slots * real], real

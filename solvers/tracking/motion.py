@@ -20,9 +20,9 @@ _SWITCH = np.array(
 _DWELL_S, _DWELL_SWEEPS = 5.0, 20.0  # a mode lasts about the longer of these
 _VERTICAL = 0.1  # things climb less readily than they turn
 _TURN_S = 4.0  # a node of a stated speed changes its velocity by as much in this time
-_ADAPT = 2.0
-_HASTE = 4.0
-_CALM = 2.0
+_ADAPT = 2.0  # how hard the modes pull over one life
+_HASTE = 4.0  # and how much harder at first, while the agility is only a guess
+_JUMP = 30.0  # squared standard deviations from every mode at which a fix starts a new track
 
 
 @dataclass
@@ -49,7 +49,7 @@ def _blocks(dim: int) -> tuple[Floats, Floats, Floats]:
     terms = [[[0, 0], [0, 1]], [[0, 1 / 2], [1 / 2, 0]], [[1 / 3, 0], [0, 0]]]
     kept = np.ones((MODES, 2 * dim, 1))
     kept[0, dim:] = 0
-    noise = np.array([np.kron(term, axes).ravel() for term in terms])
+    noise = np.array([np.kron(term, axes).ravel() for term in np.array(terms)], float)
     return np.eye(2 * dim, k=dim), noise, kept * np.eye(2 * dim)
 
 
@@ -100,8 +100,7 @@ def commit(state: TrackerState, belief: Belief, log_likelihood: Floats) -> None:
     weights /= weights.sum(axis=1, keepdims=True)
     belief.weights = weights
     if state.speed is None:
-        # Adapt quickly at first, while the agility is only a guess.
-        haste = 1 + _HASTE / (1 + nodes.lives[rows] * _CALM)
+        haste = 1 + _HASTE / (1 + 2 * nodes.lives[rows])
         nodes.lives[rows] += belief.turnover
         pull = np.minimum(_ADAPT * haste * belief.turnover, 0.5) * (weights @ _PULL)
         least = nodes.noise[rows] ** 2 / np.maximum(_DWELL_S, 10 * nodes.period[rows]) ** 3
@@ -118,7 +117,7 @@ def _store(nodes: Nodes, belief: Belief) -> None:
 
 
 def agility_at(speed: Floats | float, period: Floats) -> Floats:
-    return np.maximum(speed, 1e-6) ** 2 / np.maximum(_TURN_S, 4 * period)
+    return np.asarray(np.maximum(speed, 1e-6) ** 2 / np.maximum(_TURN_S, 4 * period))
 
 
 def start(
@@ -181,7 +180,7 @@ def follow(
         belief.means += (gain @ miss[..., None])[..., 0]
         belief.covariances -= gain @ cross.mT
         commit(state, belief, -(surprise + np.log(determinant)) / 2)
-        restart[going] = surprise.min(axis=1) > 30
+        restart[going] = surprise.min(axis=1) > _JUMP
         nodes.heard[rows] = nodes.pinned[rows] = np.maximum(nodes.heard[rows], time)
     if restart.any():
         start(state, rows[restart], time[restart], positions[restart], covariances[restart])
@@ -190,7 +189,7 @@ def follow(
 def invert(matrices: Floats) -> tuple[Floats, Floats]:
     """Inverses and determinants of small symmetric matrices."""
     if matrices.shape[-1] != 2:
-        return np.linalg.inv(matrices), np.linalg.det(matrices)
+        return np.asarray(np.linalg.inv(matrices), matrices.dtype), np.linalg.det(matrices)
     determinant = matrices[..., 0, 0] * matrices[..., 1, 1] - matrices[..., 0, 1] ** 2
     adjugate = matrices[..., ::-1, ::-1] * np.array([[1.0, -1.0], [-1.0, 1.0]])
     return adjugate / determinant[..., None, None], determinant
@@ -207,5 +206,5 @@ def covariances_at(state: TrackerState, time: float) -> Floats:
     step = np.maximum(time - nodes.stamp, 0.0)[:, None, None]
     cross = nodes.covariance[..., :dim] + step * nodes.covariance[..., dim:]
     wander = (nodes.agility * (nodes.mode_weights @ LEVELS))[:, None, None] * step**3 / 3
-    covariances: Floats = cross[:, :dim] + step * cross[:, dim:] + nodes.floor
-    return covariances + wander * identity(dim)
+    covariances: Floats = cross[:, :dim] + step * cross[:, dim:] + wander * identity(dim)
+    return covariances + nodes.floor

@@ -5,7 +5,7 @@ import numpy as np
 from fieldfix.solvers.arrays import Indices
 from fieldfix.solvers.tracking import motion
 from fieldfix.solvers.tracking.links import learn_periods
-from fieldfix.solvers.tracking.state import CERTAIN, FRESH_SWEEPS, Observation, TrackerState
+from fieldfix.solvers.tracking.state import CERTAIN, Observation, TrackerState
 
 _LASTING = 0.5  # the share of a position's variance that is taken not to average out
 
@@ -13,8 +13,7 @@ _LASTING = 0.5  # the share of a position's variance that is taken not to averag
 def rank(state: TrackerState) -> Indices:
     """2 for anchors, 1 for moving anchors, else 0. A range corrects its end of lower rank."""
     nodes = state.nodes
-    observed = state.time - nodes.observed <= FRESH_SWEEPS * nodes.cadence
-    return np.where(nodes.anchored, 2, observed & nodes.whole())
+    return np.where(nodes.anchored, 2, nodes.observed_lately(state.time) & nodes.whole())
 
 
 def absorb(state: TrackerState) -> None:

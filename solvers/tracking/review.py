@@ -39,15 +39,16 @@ def review(state: TrackerState, heard: Flags, rank: Indices) -> bool:
     nodes.by_strength &= nodes.tracked
     for tag in [tag for tag in state.reasons if due[tag] and not nodes.by_strength[tag]]:
         del state.reasons[tag]
-    usable &= (nodes.tracked & ~nodes.by_strength)[tags] | (nodes.support[tags] >= 3)
+    # A track that rests on other evidence is not overturned by too few ranges.
+    ranged = nodes.tracked & ~nodes.by_strength & ~nodes.observed_lately(state.time)
+    usable &= ranged[tags] | (nodes.support[tags] >= 3)
     levelled = np.isfinite(nodes.height[tags])
     for group, dim in (usable & ~levelled, state.dim), (usable & levelled, 2):
         for _ in range(2):  # a track that was started or moved is judged again in its new place
             chosen = group.nonzero()[0]
             if not len(chosen):
                 break
-            chosen = chosen[table.value[chosen].argsort(kind="stable")]
-            rows, entries, real = links.by_owner(tags[chosen])
+            rows, entries, real = links.by_owner(tags[chosen], table.value[chosen])
             sweeps = _gather(state, rows, chosen[entries], references[chosen[entries]], real, dim)
             group = group & _judge(state, sweeps)[tags]
     return True
@@ -104,20 +105,8 @@ def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
     lead = np.where(np.stack([~upright, upright], axis=1), leads[:, None], 2 * CERTAIN).min(axis=2)
     odds = np.minimum(nodes.odds[rows] + lead - lead.clip(-_TOSS_UP, _TOSS_UP), CERTAIN)
 
-    # A track that comes close to a thin set of anchors may leave it on either side.
-    speed = np.abs(np.vecdot(nodes.mean[rows, state.dim : state.dim + dim], plane.normal))
-    margin = 2 * np.sqrt(
-        np.abs(np.vecdot((spread @ plane.normal[..., None])[..., 0], plane.normal))
-    )
-    margin += speed * np.maximum(_INTERVAL_S, nodes.period[rows]) / 2
     thin = (plane.thickness[:, 0] < _THIN) & ~plane.sided
-    near = thin & ((np.abs(rise) < margin) | ~distinct[:, 1])
-    level = (np.abs(plane.normal[:, -1]) > 0.9) & (plane.thickness[:, 1] > _THIN) & (dim == 3)
-    # Its course usually tells which, so it keeps a horizontal position, with a wider ellipse.
-    odds = np.minimum(
-        odds, np.where(near[:, None], np.where(level[:, None], [CERTAIN, 0], SURE), CERTAIN)
-    )
-
+    odds = np.minimum(odds, _ceiling(state, sweeps, rise, thin, distinct[:, 1]))
     moved = (odds < 0).any(axis=1) | ~tracked
     odds[(odds[:, 0] < 0) | ~tracked] = 0
     nodes.odds[rows], nodes.thin[rows] = np.maximum(odds, 0), thin
@@ -137,6 +126,25 @@ def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
         position = np.column_stack([place, nodes.height[rows]])[moved, : state.dim]
         motion.start(state, rows[moved], sweeps.time[moved], position, lifted)
     return np.bincount(rows[moved], minlength=len(nodes.stamp)) > 0
+
+
+def _ceiling(
+    state: TrackerState, sweeps: Sweeps, rise: Floats, thin: Flags, apart: Flags
+) -> Floats:
+    """The most that each track's odds can be, given its `rise` above its anchors' plane.
+
+    One that comes close to a `thin` set of anchors, or is not `apart` from its mirror image, may
+    leave on either side. It loses its height. Sideways its course usually tells, so it keeps a
+    position, but only just.
+    """
+    nodes, rows, normal = state.nodes, sweeps.rows, sweeps.plane.normal
+    dim = normal.shape[1]
+    variance = np.einsum("ti,tij,tj->t", normal, nodes.covariance[rows, :dim, :dim], normal)
+    speed = np.abs(np.vecdot(nodes.mean[rows, state.dim : state.dim + dim], normal))
+    margin = 2 * np.sqrt(np.abs(variance)) + speed * np.maximum(_INTERVAL_S, nodes.period[rows]) / 2
+    near = thin & ((np.abs(rise) < margin) | ~apart)
+    level = (np.abs(normal[:, -1]) > 0.9) & (sweeps.plane.thickness[:, 1] > _THIN) & (dim == 3)
+    return np.where(near[:, None], np.where(level[:, None], [CERTAIN, 0], SURE), CERTAIN)
 
 
 def _measure_fit(

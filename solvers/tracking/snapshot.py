@@ -68,9 +68,9 @@ class Snapshot:
         return np.column_stack([self.graph.a, self.graph.b])
 
     def among(self, kept: Flags) -> Self:
-        graph, links = self.graph.among(kept)
-        by_node = self.rows, self.free, self.time, self.renewed, self.start
-        return type(self)(*(column[kept] for column in by_node), graph, self.values[links])
+        graph, inside = self.graph.among(kept)
+        by_node = self.rows[kept], self.free[kept], self.time[kept], self.renewed[kept]
+        return type(self)(*by_node, self.start[kept], graph, self.values[inside])
 
     def survey(self, state: TrackerState) -> dict[str, Any]:
         """What is known beforehand, as arguments of `locate`."""

@@ -1,6 +1,6 @@
 """All that a tracker remembers, as plain numbers and arrays that can be checkpointed."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -20,15 +20,15 @@ class Table:
     """Arrays that share their first axis."""
 
     def take(self, rows: Indices | Flags) -> Self:
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
 
     def put(self, rows: Indices, other: Self) -> None:
         for name, column in vars(self).items():
             column[rows] = getattr(other, name)
 
     def joined(self, other: Self) -> Self:
-        names = (column.name for column in fields(self))
-        return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+        pairs = ((name, [column, getattr(other, name)]) for name, column in vars(self).items())
+        return type(self)(**{name: np.concatenate(both) for name, both in pairs})
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Nodes(Table):
     contact: Floats  # any measurement
     review_at: Floats  # when the next review is due
     # The last review's verdict.
-    support: Indices  # anchors that were heard
+    support: Indices  # anchors that were heard or, in a network, nodes
     odds: Floats  # (n, 2), log odds of the track against a rival elsewhere, and at another height
     thin: Flags  # the anchors lie nearly in a line or a plane
     # The last full solve of the network.
@@ -104,15 +104,15 @@ class Nodes(Table):
             pinned=filled(-np.inf),
             observed=filled(-np.inf),
             peered=filled(-np.inf),
-            trusted=filled(0.0),
-            fix_covariance=filled(0.0, dim, dim),
-            by_strength=np.zeros(count, bool),
-            gains=filled(np.nan, 2),
             contact=filled(-np.inf),
             review_at=filled(-np.inf),
             support=np.zeros(count, np.intp),
             odds=filled(0.0, 2),
             thin=np.zeros(count, bool),
+            trusted=filled(0.0),
+            fix_covariance=filled(0.0, dim, dim),
+            by_strength=np.zeros(count, bool),
+            gains=filled(np.nan, 2),
         )
 
     def placed(self) -> Flags:
@@ -122,6 +122,9 @@ class Nodes(Table):
     def whole(self) -> Flags:
         """The nodes whose height can be given too."""
         return self.placed() & (self.anchored | (self.odds[:, 1] >= SURE))
+
+    def observed_lately(self, time: float) -> Flags:
+        return time - self.observed <= FRESH_SWEEPS * self.cadence
 
     def doubt(self, rows: Indices | slice) -> Floats:
         """The variance of these nodes' positions along an axis, for their use as anchors."""
@@ -146,10 +149,8 @@ class Links(Table):
 
     @classmethod
     def blank(cls, keys: Indices) -> Self:
-        count, never = len(keys), np.full(len(keys), -np.inf)
-        return cls(
-            keys, np.zeros(count), never, *np.zeros((2, count)), never.copy(), np.zeros(count)
-        )
+        zero, never = np.zeros(len(keys)), np.full(len(keys), -np.inf)
+        return cls(keys, zero, never, zero.copy(), zero.copy(), never.copy(), zero.copy())
 
     @classmethod
     def empty(cls) -> Self:
@@ -172,10 +173,14 @@ class Visits(Table):
         anchors = np.full(shape, -1, np.intp)
         return cls(cells, anchors, np.zeros((*shape, 3)), np.zeros(shape), np.zeros(len(cells)))
 
+    @classmethod
+    def empty(cls) -> Self:
+        return cls.blank(np.zeros(0, np.intp))
+
 
 @dataclass
-class Sweep:
-    """The progress towards a network's next solve."""
+class Solves:
+    """What a network's last solve found, and the progress towards the next."""
 
     time: float = -np.inf  # of the last one
     links: int = 0  # that it used
@@ -191,10 +196,10 @@ class Sweep:
         if not (self.waiting and rows.any()):
             return False
         # While no link has come twice, the first sweep is still under way.
-        half_new = 2 * self.waiting >= self.links and bool(
-            nodes.sweeps[rows].any() or not self.links
-        )
-        return half_new or time - self.time >= nodes.period[rows].mean()
+        under_way = self.links and not nodes.sweeps[rows].any()
+        if 2 * self.waiting >= self.links and not under_way:
+            return True
+        return bool(time - self.time >= nodes.period[rows].mean())
 
     def close(self, time: float, links: int) -> None:
         self.time, self.links, self.waiting = time, links, 0
@@ -215,30 +220,36 @@ class TrackerState:
     defer_above: int | None
     nodes: Nodes
     links: Links
+    # Settings.
     anchors: dict[int, list[float]] = field(default_factory=dict)
     anchor_std: dict[int, float] = field(default_factory=dict)
     heights: dict[int, float] = field(default_factory=dict)
     speed: float | None = None
     side: str | None = None
     time: float = -np.inf
-    tidied: float = -np.inf
-    visits: Visits = field(default_factory=lambda: Visits.blank(np.zeros(0, np.intp)))
-    cell: float = 0.0  # the size of a place
-    audited: float = -np.inf
-    ranging: Sweep = field(default_factory=Sweep)
-    listening: Sweep = field(default_factory=Sweep)
-    exponent: float = 0.0  # of the path-loss law
-    decomposition: Decomposition | None = None  # for IER-GoDEC
-    decomposed: Indices = field(default_factory=lambda: np.zeros(0, np.intp))  # its nodes
-    deferred: bool = False  # a cold solve waits to be handed over
-    idle_until: float = -np.inf  # the network is not solved before this
-    seeds: Floats | None = None  # its result
+    tidied: float = -np.inf  # when silent links were last dropped
+    observations: list[Observation] = field(default_factory=list)  # for the next update
+    # Measured range = scale * distance + offset.
     scale: float = 1.0
     offset: float = 0.0
-    calibrator: str = ""  # whose evidence they rest on: "tags" or "network"
-    observations: list[Observation] = field(default_factory=list)
+    calibrator: str = ""  # whose evidence that rests on: "tags" or "network"
+    # The audit of the tags.
+    visits: Visits = field(default_factory=Visits.empty)
+    cell: float = 0.0  # the size of a place
+    audited: float = -np.inf
+    # The networks of ranges and of signal strengths.
+    ranging: Solves = field(default_factory=Solves)
+    listening: Solves = field(default_factory=Solves)
     reasons: dict[int, str] = field(default_factory=dict)
     suspects: dict[int, str] = field(default_factory=dict)
+    exponent: float = 0.0  # of the path-loss law
+    graph: Indices = field(default_factory=lambda: np.zeros((0, 2), np.intp))  # last solved fully
+    graph_anchors: Flags = field(default_factory=lambda: np.zeros(0, bool))
+    decomposition: Decomposition | None = None  # for IER-GoDEC
+    decomposed: Indices = field(default_factory=lambda: np.zeros(0, np.intp))  # its nodes
+    idle_until: float = -np.inf  # the network of ranges is not solved before this
+    deferred: bool = False  # a cold solve waits to be handed over
+    seeds: Floats | None = None  # the positions that it found
 
     def calibrate(self, source: str, scale: float, offset: float) -> None:
         """Whoever first finds a scale or offset keeps the say, until it finds none."""

@@ -18,18 +18,18 @@ _LASTING = 0.7  # the share of a fix's variance that is shadowing, and does not 
 
 def solve(state: TrackerState, readings: Readings, rank: Indices) -> int:
     """Solve if that is due, and give the number of iterations."""
-    nodes, sweep = state.nodes, state.listening
-    sweep.waiting += int(np.count_nonzero(readings.rssi))
-    if not sweep.waiting or state.time - sweep.time < _INTERVAL_S:
+    nodes, solves = state.nodes, state.listening
+    solves.waiting += int(np.count_nonzero(readings.rssi))
+    if not solves.waiting or state.time - solves.time < _INTERVAL_S:
         return 0
     ranged = nodes.tracked & ~nodes.by_strength
     free = ~ranged & (rank == 0) & (state.time - nodes.contact <= FRESH_SWEEPS * nodes.period)
-    if not sweep.is_due(state.time, nodes, free):
+    if not solves.is_due(state.time, nodes, free):
         return 0
     known = (rank > 0) | (ranged & nodes.whole())
     snapshot = Snapshot.of(state, free, known, rssi=True)
     if snapshot is None:
-        sweep.close(state.time, 0)
+        solves.close(state.time, 0)
         return 0
     snapshot = snapshot.among(snapshot.graph.degree > 0)
     fix = locate_rssi(
@@ -39,10 +39,10 @@ def solve(state: TrackerState, readings: Readings, rank: Indices) -> int:
     nodes.by_strength[placed] = True
     nodes.floor[placed] = _LASTING * nodes.fix_covariance[placed]
     if law := fix.path_loss:
-        state.exponent, sweep.noise = law.exponent, fix.noise
+        state.exponent, solves.noise = law.exponent, fix.noise
         gains = np.column_stack([law.power + law.transmit_gains, law.receive_gains])
         nodes.gains[snapshot.rows] = gains
-    sweep.close(state.time, len(snapshot.values))
+    solves.close(state.time, len(snapshot.values))
     return fix.iterations
 
 

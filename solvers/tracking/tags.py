@@ -9,7 +9,7 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.tracking import motion
 from fieldfix.solvers.tracking.links import Readings, by_owner, orient
-from fieldfix.solvers.tracking.state import TrackerState
+from fieldfix.solvers.tracking.state import FRESH_SWEEPS, SURE, TrackerState
 
 TAIL = 5.0  # degrees of freedom of a good range's error
 WILD = 2e-3  # density of outliers, against that of a range that fits exactly
@@ -43,22 +43,53 @@ def correct(state: TrackerState, readings: Readings, rank: Indices, members: Fla
 def _update(
     state: TrackerState, tags: Indices, references: Indices, ranges: Floats, times: Floats
 ) -> None:
-    nodes, dim = state.nodes, state.dim
-    rows, entries, real = by_owner(tags)
-    times, references = times[entries], references[entries]
-    belief = motion.predict(state, rows, times.max(axis=1))
-    # From here on the axes are tag, mode, range and coordinate.
-    beacons = motion.positions_at(state, references, times)[:, None]
-    measured, counted = ranges[entries][:, None], real[:, None]
-    age = (belief.time[:, None] - times)[:, None]
+    nodes = state.nodes
+    rows, entries, real = by_owner(tags, -times)
+    references, ranges, times = references[entries], ranges[entries], times[entries]
     if not nodes.noise[rows].all():  # a track that began without ranges
-        guess = FIRST_NOISE * (ranges[entries].mean(axis=1) + nodes.reach[rows])
+        guess = FIRST_NOISE * (ranges[:, 0] + nodes.reach[rows])
         nodes.noise[rows] = np.where(nodes.noise[rows] > 0, nodes.noise[rows], guess)
+    belief = motion.predict(state, rows, times[:, 0])
+    age = (belief.time[:, None] - times)[:, None]
     own = nodes.noise[rows, None, None] ** 2
-    noise = own + nodes.slack(references)[:, None]
-    noise = noise + (nodes.agility[rows, None] * motion.LEVELS)[..., None] * (age * age * age / 3)
-    age = age[..., None]
+    wander = (nodes.agility[rows, None] * motion.LEVELS)[..., None] * (age * age * age / 3)
+    noise = own + nodes.slack(references)[:, None] + wander
+    beacons = motion.positions_at(state, references, times)
+    evidence, squared, total = _fuse(
+        belief, beacons[:, None], ranges[:, None], age[..., None], real[:, None], noise, own
+    )
+    motion.commit(state, belief, evidence)
 
+    modes = belief.weights[:, None]
+    squared, total = (modes @ squared)[:, 0], 1 / (modes @ (1 / total))[:, 0]
+    _learn_noise(state, rows, squared, total, real)
+    wild = squared > GATE**2
+    nodes.heard[rows] = np.maximum(nodes.heard[rows], np.where(wild, -np.inf, times).max(axis=1))
+    # A track that most ranges contradict may have jumped: say so in its ellipse until a review.
+    rejected, count = (wild & real).sum(axis=1), real.sum(axis=1)
+    if (troubled := 3 * rejected > count).any():
+        soon = belief.time + nodes.period[rows]
+        nodes.review_at[rows] = np.minimum(nodes.review_at[rows], np.where(troubled, soon, np.inf))
+        adrift = (rejected >= 3) & (2 * rejected > count)
+        least = np.where(wild, squared * total, np.inf)[adrift].min(axis=1)
+        nodes.floor[rows[adrift]] = least[:, None, None] * np.eye(state.dim)
+
+
+def _fuse(
+    belief: motion.Belief,
+    beacons: Floats,
+    measured: Floats,
+    age: Floats,
+    counted: Flags,
+    noise: Floats,
+    own: Floats,
+) -> tuple[Floats, Floats, Floats]:
+    """Correct the belief in place. The axes are tag, mode, range and coordinate.
+
+    `noise` is each range's variance, of which `own` is the radio's. Gives each mode's log
+    evidence, and each range's squared surprise with the variance that it was measured against.
+    """
+    dim = beacons.shape[3]
     prior, means, covariances = belief.covariances, belief.means, belief.covariances
     identity, weight = motion.identity(2 * dim), np.zeros(1)
     for _ in range(_PASSES):
@@ -70,13 +101,14 @@ def _update(
         # Across the line of sight a range bends away from its tangent.
         across = covariances[..., :dim, :dim].trace(axis1=2, axis2=3)[..., None] - spread
         variance = noise + np.minimum((across / distance) ** 2 / 2, np.abs(across))
+        # Take each range's own pull, from the last pass, back out of its prediction.
         kept = np.maximum(1 - weight * spread, 1e-6)
         miss = measured - distance
         spread /= kept
         total = spread + variance
         squared = (miss / kept) ** 2 / total
         good = density(squared)
-        likelihood = good + WILD * np.sqrt(total / noise) ** 0.5
+        likelihood = good + WILD * np.sqrt(np.sqrt(total / noise))
         trust = good / likelihood
         widened = variance * (TAIL + squared) / (TAIL + 1) + (1 / trust - 1) * total
         weight = counted / widened
@@ -99,29 +131,24 @@ def _update(
     each += squared * total / gaussian
     evidence = (each * counted).sum(axis=2) + np.vecdot(pull, step) - np.linalg.slogdet(system)[1]
     belief.means, belief.covariances = means, covariances
-    motion.commit(state, belief, evidence / 2)
-
-    modes = belief.weights[:, None]
-    squared = (modes @ squared)[:, 0]
-    _learn_noise(state, rows, squared, (modes @ (own / total))[:, 0] * real)
-    wild = squared > GATE**2
-    heard = np.where(wild, -np.inf, times).max(axis=1)
-    nodes.heard[rows] = np.maximum(nodes.heard[rows], heard)
-    # A track that most ranges contradict may have jumped: say so in its ellipse until a review.
-    rejected, count = (wild & real).sum(axis=1), real.sum(axis=1)
-    if (troubled := 3 * rejected > count).any():
-        soon = belief.time + nodes.period[rows]
-        nodes.review_at[rows] = np.minimum(nodes.review_at[rows], np.where(troubled, soon, np.inf))
-        adrift = (rejected >= 3) & (2 * rejected > count)
-        least = np.where(wild & real, miss[:, 0] ** 2, np.inf)[adrift].min(axis=1)
-        nodes.floor[rows[adrift]] = least[:, None, None] * np.eye(dim)
+    return evidence / 2, squared, total
 
 
-def _learn_noise(state: TrackerState, rows: Indices, squared: Floats, share: Floats) -> None:
+def _learn_noise(
+    state: TrackerState, rows: Indices, squared: Floats, total: Floats, real: Flags
+) -> None:
     """Nudge each noise level by a bounded score, as far as noise explains each range's spread."""
     nodes = state.nodes
+    noise, samples = nodes.noise[rows], np.minimum(nodes.samples[rows], _NOISE_MEMORY)
+    # The score averages zero for Gaussian noise. Outliers count a little, in case all are.
     score = np.where(squared < 25, 4 * squared / (squared + 2) - 0.97, 0.4)
-    samples = np.minimum(nodes.samples[rows], _NOISE_MEMORY) + np.vecdot(share, share)
-    nodes.samples[rows] = samples
-    noise = nodes.noise[rows] * np.exp(1.5 * np.vecdot(share, score) / (samples + 4))
+    unpinned = state.time - nodes.pinned[rows] > 2 + FRESH_SWEEPS * nodes.period[rows]
+    if (loose := unpinned | (nodes.odds[rows, 0] < SURE)).any():
+        # With no range to spare, ranges that all nearly agree are noisy rather than wrong.
+        near = squared * total < (0.4 * nodes.reach[rows, None]) ** 2
+        score[loose[:, None] & near & (squared >= 25)] = 4.0
+        samples[loose] = samples[loose].clip(max=_NOISE_MEMORY / 10)
+    share = real * noise[:, None] ** 2 / total
+    nodes.samples[rows] = samples = samples + np.vecdot(share, share)
+    noise *= np.exp(1.5 * np.vecdot(share, score) / (samples + 4))
     nodes.noise[rows] = np.maximum(noise, FINEST * nodes.reach[rows])

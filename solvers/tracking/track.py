@@ -8,7 +8,7 @@ from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.fix import Fix
 from fieldfix.solvers.localization.graph import Graph, norms
 from fieldfix.solvers.localization.reasons import HEIGHT_AMBIGUOUS, TWO_FITS
-from fieldfix.solvers.tracking import motion, strengths
+from fieldfix.solvers.tracking import cooperative, motion, strengths
 from fieldfix.solvers.tracking.links import Readings
 from fieldfix.solvers.tracking.review import needed
 from fieldfix.solvers.tracking.state import FRESH_SWEEPS, SURE, Nodes, TrackerState
@@ -94,6 +94,7 @@ def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: 
         scale=state.scale,
         offset=state.offset,
         compute_covariance=lambda: covariance,
+        compute_localizable=cooperative.whole_graph_test(state),
         velocities=velocities,
         coasting=coasting & placed & ~nodes.anchored,
         ages=np.where(nodes.anchored, 0.0, time - nodes.heard),

@@ -20,7 +20,7 @@ from fieldfix.solvers.tracking import (
     tags,
 )
 from fieldfix.solvers.tracking.review import review
-from fieldfix.solvers.tracking.state import Links, Nodes, Observation, TrackerState
+from fieldfix.solvers.tracking.state import Links, Nodes, Observation, TrackerState, Visits
 from fieldfix.solvers.tracking.track import Track, drop_lost, judge, report
 
 METHODS = ("auto", "ier-godec")
@@ -105,7 +105,7 @@ class Tracker:
         """Note a ready-made position, of 2 or `dim` coordinates, for the next update."""
         spot = np.asarray(position, float)
         if spot.shape not in ((2,), (self.state.dim,)) or not np.isfinite(spot).all():
-            raise ValueError(f"{position} is not a position in {self.state.dim} dimensions")
+            raise ValueError(f"{spot} is not a position in {self.state.dim} dimensions")
         if not (math.isfinite(time) and 0 <= std < math.inf):
             raise ValueError(f"a position needs a finite time and std, not {time} and {std}")
         self._admit(node)
@@ -175,15 +175,13 @@ class Tracker:
         gone = {int(node) for node in nodes if 0 <= node < len(state.nodes.stamp)}
         rows = np.array(list(gone), np.intp)
         state.nodes.put(rows, Nodes.blank(len(rows), state.dim))
-        state.links = state.links.take(~np.isin(links.ends(state.links.key), rows).any(axis=0))
+        a, b = links.ends(state.links.key)
+        state.links = state.links.take(~(np.isin(a, rows) | np.isin(b, rows)))
+        if gone & state.anchors.keys():
+            state.visits = Visits.empty()
         state.observations = [seen for seen in state.observations if seen.node not in gone]
-        for by_node in (
-            state.anchors,
-            state.anchor_std,
-            state.heights,
-            state.reasons,
-            state.suspects,
-        ):
+        settings = state.anchors, state.anchor_std, state.heights
+        for by_node in (*settings, state.reasons, state.suspects):
             for node in gone & by_node.keys():
                 del by_node[node]
 

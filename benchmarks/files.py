@@ -63,7 +63,7 @@ def locate(rng, nodes):
 def walk(rng, epochs):
     """A tag that circles among four anchors, ten times a second."""
     for epoch in range(epochs):
-        tag = 15 + 12 * np.cos(epoch / 90), 10 + 8 * np.sin(epoch / 70)
+        tag = 15 + 12 * np.cos(epoch / 16), 10 + 8 * np.sin(epoch / 11)
         ranges = np.linalg.norm(ANCHORS - tag, axis=1) + 0.3 + rng.normal(0, 0.05, 4)
         yield epoch / 10, [Range("T", f"A{k}", r) for k, r in enumerate(ranges.round(3).tolist())]
 

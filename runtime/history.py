@@ -63,7 +63,7 @@ def read_history(
     def parts() -> Iterator[tuple[object, History]]:
         for number, path in enumerate(files):
             progress(number / len(files), f"Reading {path.name}")
-            for part in _read(path, selection):
+            for part in _read(path, selection, progress):
                 if isinstance(part, History):
                     yield path, _during(part, selection, path)
                 elif len((part := part.take(selection.during(part.times))).times):
@@ -80,9 +80,9 @@ def read_history(
     return history
 
 
-def _read(path: Path, selection: Selection) -> Iterator[History | Samples]:
+def _read(path: Path, selection: Selection, progress: Progress) -> Iterator[History | Samples]:
     if is_log(path):
-        yield _read_log(path, selection)
+        yield _read_log(path, selection, progress)
     elif path.suffix.lower() in netcdf.SUFFIXES:
         yield from read_grids(path, selection)
     elif path.suffix.lower() in ARRAYS:
@@ -99,15 +99,16 @@ def _during(part: History, selection: Selection, path: Path) -> History:
     return part.take(selection.during(part.times), np.ones(part.values.shape[1], bool))
 
 
-def _read_log(path: Path, selection: Selection) -> Samples:
+def _read_log(path: Path, selection: Selection, progress: Progress) -> Samples:
     """Run the log through the engine, which places each value and knows the faulty ones."""
     from fieldfix.runtime.replay import Recording
 
     recording = Recording(path)
-    engine = recording.engine()
+    engine, span = recording.engine(), recording.end - recording.start or 1.0
     by_quantity: dict[str, list[Judged]] = defaultdict(list)
     for item in recording.inputs(engine):
         engine.apply(item)
+        progress((item.time - recording.start) / span, "Replaying the log")
         for row in engine.judged if isinstance(item, Tick) else ():
             # With no anchors, solved positions are relative, and say nothing of the field's frame.
             adrift = (

@@ -199,6 +199,7 @@ class _Cubes:
                 chunksizes=(max(1, self.capacity // 16), *space.shape),
             )
             variable.setncatts(attributes | shared)
+            variable.set_var_chunk_cache(size=4 * BUFFER_CELLS)  # nothing is read back
             variables.append(variable)
         return variables
 

@@ -7,7 +7,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,8 @@ is_aside = re.compile(r"#+(\s|\Z)|```|(grand )?totals?:?\s*\Z", re.IGNORECASE).m
 def atomic(path: Path) -> Iterator[Path]:
     """Give a temporary path to write, which takes the place of `path` if no error is raised.
 
-    A replaced file keeps its mode, and a symbolic link keeps pointing at it. A device or pipe,
-    such as /dev/stdout, is written directly.
+    A replaced file keeps its mode and owner, and a symbolic link keeps pointing at it. A device
+    or pipe is written directly.
     """
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, "Is a folder, not a file", str(path))
@@ -37,16 +37,20 @@ def atomic(path: Path) -> Iterator[Path]:
         return
     target = path.resolve()
     draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
-    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    old = target.stat() if target.exists() else None
+    if old and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, "Permission denied", str(path))
     try:
-        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
+        draft.touch(0o600 if old else 0o666, exist_ok=False)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     try:
         yield draft
         _sync(draft, os.O_RDWR)
-        if mode is not None:
-            draft.chmod(mode)
+        if old:
+            with suppress(PermissionError, AttributeError):  # only root may; Windows cannot
+                os.chown(draft, old.st_uid, old.st_gid)
+            draft.chmod(stat.S_IMODE(old.st_mode))
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

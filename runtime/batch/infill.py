@@ -10,40 +10,71 @@ import numpy as np
 
 from fieldfix.drivers.files.series.base import History
 from fieldfix.runtime.history import Progress
-from fieldfix.solvers.arrays import Floats
-from fieldfix.solvers.fields import prior_model
+from fieldfix.solvers.arrays import Floats, Singles
+from fieldfix.solvers.fields import FieldModel, prior_model
 
 MAX_STEPS = 1_500
-LEAST_SENSORS = 3
+LEAST_SENSORS = LEAST_STEPS = 3
 
 
 def infill(history: History, grid: Floats, progress: Progress) -> History:
-    assert history.coords is not None
     shape = (*history.values.shape, 2)
-    tracks = np.broadcast_to(history.coords, shape) if history.tracks is None else history.tracks
+    tracks = history.tracks
+    tracks = np.broadcast_to(np.asarray(history.coords), shape) if tracks is None else tracks
     known = np.isfinite(history.values) & np.isfinite(tracks).all(axis=2)
     counts = known.sum(axis=1)
     steps = np.flatnonzero(counts >= max(LEAST_SENSORS, np.median(counts) / 2))
-    if not len(steps):
-        raise ValueError(f"a map needs {LEAST_SENSORS} nodes with a position and a value at once")
+    if len(steps) < LEAST_STEPS:
+        raise ValueError(
+            f"a map needs {LEAST_STEPS} times at which {LEAST_SENSORS} nodes had a position and a"
+            f" value, and the history has {len(steps)}"
+        )
     steps = steps[:: 1 + (len(steps) - 1) // MAX_STEPS]
-    readings = np.where(known, history.values, np.nan)[steps]
+    readings, tracks = np.where(known, history.values, np.nan)[steps], tracks[steps]
     levels = np.nanmedian(readings, axis=1)
     readings -= levels[:, None]
     typical = np.argsort(np.nanstd(readings, axis=1))[2 * len(steps) // 3]
-    seen = known[steps[typical]]
-    prior = prior_model(
-        grid, tracks[steps[typical], seen], readings[typical, seen], geographic=history.geographic
-    )
+    prior = prior_model(grid, tracks[typical], readings[typical], geographic=history.geographic)
+
     random = np.random.default_rng(0)
-    values = np.empty((len(steps), len(grid)), np.float32)
-    for row, step in enumerate(steps):
+    seen, values = np.empty((2, len(steps), len(grid)), np.float32)
+    for row, (measured, at) in enumerate(zip(readings, tracks, strict=True)):
         progress(row / len(steps), "Filling in between the sensors")
-        used = known[step] & prior.covers(tracks[step])
-        at = tracks[step, used]
-        draw = prior.mean + prior.modes @ random.standard_normal(prior.modes.shape[1], np.float32)
-        drawn = prior.grid.stencil(at).blend(draw) + random.normal(0, prior.noise**0.5, len(at))
-        measured, echo = prior.reconstruct([readings[row, used], drawn], at).values
-        values[row] = levels[row] + measured + draw - echo if len(at) else np.nan
+        used = np.isfinite(measured) & prior.covers(at)
+        drawn = prior.mean + _draw(prior, random)
+        sampled = prior.grid.stencil(at[used]).blend(drawn)
+        sampled += random.normal(0, prior.noise**0.5, len(sampled))
+        field, echo = prior.reconstruct([measured[used], sampled], at[used]).values
+        seen[row] = levels[row] + field
+        values[row] = seen[row] + drawn - echo
+    novelty = _novelty(seen)
+    for step in values:
+        step += novelty * _draw(prior, random)
     times = None if history.times is None else history.times[steps]
-    return replace(history, values=values, times=times, coords=grid, names=None, tracks=None)
+    memory = _memory(seen, times) if times is not None and history.dated else None
+    return replace(
+        history, values=values, times=times, coords=grid, names=None, tracks=None, memory=memory
+    )
+
+
+def _draw(prior: FieldModel, random: np.random.Generator) -> Singles:
+    return prior.modes @ random.standard_normal(prior.modes.shape[1], np.float32)
+
+
+def _novelty(field: Singles) -> float:
+    """How much of a fresh draw to add, from 0 to 1, for what a short record has not yet shown.
+
+    The more its two halves differ, the fewer independent states it holds.
+    """
+    first, second = (half.mean(axis=0) for half in np.array_split(field, 2))
+    change = float(np.mean((first - second) ** 2) / (2 * field.var(axis=0).mean() + 1e-30))
+    return min(1.0, float(np.sqrt(change)))
+
+
+def _memory(field: Singles, times: Floats) -> float:
+    """Seconds until the field's correlation with itself falls to 1/e; the draws would hide it."""
+    faded = 2 * (1 - 1 / np.e) * field.var(axis=0).mean()
+    lag = 1
+    while 3 * lag < len(field) and np.mean((field[lag:] - field[:-lag]) ** 2) < faded:
+        lag += 1 + lag // 3
+    return float(np.median(times[lag:] - times[:-lag]))

@@ -20,7 +20,7 @@ from fieldfix.runtime.history import Progress
 from fieldfix.runtime.layout import Layout
 from fieldfix.solvers import fields
 from fieldfix.solvers.arrays import Floats, Indices
-from fieldfix.solvers.fields import FieldModel
+from fieldfix.solvers.fields import Constraints, FieldModel
 
 Columns = dict[str, list[object]]
 
@@ -32,7 +32,7 @@ class Plan:
     sites: Indices
     candidates: Candidates
     kept: dict[str, int]  # the site of each node that stays
-    costs: Floats | None
+    constraints: Constraints
     model: FieldModel | None = None  # None with no history
 
     def table(self) -> Columns:
@@ -48,8 +48,8 @@ class Plan:
             if frame.on_earth:
                 lonlat = wrap(frame.to_lonlat(points), 0)
                 columns |= zip(("lon", "lat"), lonlat.T.round(8).tolist(), strict=True)
-        if self.costs is not None:
-            columns["cost"] = self.costs[sites].tolist()
+        if self.constraints.costs is not None:
+            columns["cost"] = np.asarray(self.constraints.costs)[sites].tolist()
         if self.model and self.model.held_out:
             columns["error"] = [*_short(self.model.held_out.errors[1 : len(sites) + 1])]
         return columns
@@ -138,8 +138,8 @@ def learn(
         unit=history.unit or "",
         progress=progress,
     )
-    costs = None if constraints.costs is None else np.asarray(constraints.costs)
-    return Plan(model.sites, candidates, kept, costs, model)
+    model = replace(model, memory=history.memory or model.memory)
+    return Plan(model.sites, candidates, kept, constraints, model)
 
 
 def first_sites(selection: Selection, layout: Layout, limits: Limits, sensors: int) -> Plan:
@@ -161,8 +161,7 @@ def first_sites(selection: Selection, layout: Layout, limits: Limits, sensors: i
     sites = fields.space_filling(
         points, sensors, geographic=frame.geographic, constraints=constraints
     )
-    costs = None if constraints.costs is None else np.asarray(constraints.costs)
-    return Plan(sites, candidates, kept, costs)
+    return Plan(sites, candidates, kept, constraints)
 
 
 def score(plan: Plan, path: Path) -> float:

@@ -242,6 +242,7 @@ def test_plan_learns_a_map_from_the_log_of_drifting_nodes(succeed):
     succeed("plan log -n 6 -o m.npz")
     model, frame = load_framed(Path("m.npz"))
     assert (frame.origin, model.quantity) == ((10, 60), "temperature")
+    assert 120 < model.memory < 900
     later = np.array([truth(step, model.coords) for step in LATER])
     estimate = model.reconstruct(later[:, model.sites])
     misses = np.abs(estimate.values - later)
@@ -266,6 +267,9 @@ def test_selection_on_the_command_line(succeed):
         ("plan h.npz -n 999 -o x.npz", "too many sensors"),
         ("plan h.npz -n 3 -o x.npz --start 2030-01-01", "no values in that box or period"),
         ("plan h.npz -n 3 -o x.npz --start 01/02/2024", "day or the month first"),
+        ("plan h.npz -n 3 -o x.npz --start 2023", "needs a day"),
+        ("plan h.npz -n 3 -o x.npz --end 2023-11", "needs a day"),
+        ("plan blank.csv -n 1 -o x.npz", "blank.csv: holds no values"),
         ("plan h.npz -n 3 -o x.npz --keep far.csv", "far.csv: S1 is off the"),
         ("plan h.npz -n 3 -o x.npz --keep gps.csv", "needs a site origin"),
         ("plan h.npz -n 3 -o x.npz --forbid pond", "neither a GeoJSON file nor a zone"),
@@ -289,6 +293,7 @@ def test_selection_on_the_command_line(succeed):
 def test_refusals(refuse, planned, line, message):
     save_readings(readings(planned))
     save("far.csv", "node,x,y\nS1,500,0\n")
+    save("blank.csv", "time,node,value,x,y\n1,A,,0,0\n2,A,-9999,0,0\n")
     save("gps.csv", "node,lon,lat\nS1,10,60\n")
     save("strangers.csv", "time,node,value\n1,Z,15\n")
     save("kelvin.csv", "time,s1,s2,s3\n1,288,289,287\n")

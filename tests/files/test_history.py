@@ -139,6 +139,8 @@ def test_depths_in_a_table():
         (1005, 8, 999.9, 2, False),  # air pressure
         (1005, 8, 999.9, 300, True),
         (85, 5, 99.9, 300, False),  # humidity
+        (60, 2, 99, 1, False),
+        (60, 2, 99, 50, True),
     ],
 )
 def test_sentinels(centre, spread, code, count, dropped):

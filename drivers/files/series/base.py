@@ -89,6 +89,7 @@ class History:
     geographic: bool = False
     names: Array | None = None  # (site,) ids
     tracks: Array | None = None  # (time, site, 2), if the sensors moved
+    memory: float | None = None  # seconds that the field keeps its shape, if the values hide it
     quantity: str | None = None
     unit: str | None = None
 

@@ -24,7 +24,7 @@ def drop_sentinels(values: Array, source: object, also: Sequence[float] = ()) ->
     """Set them to NaN, in an array of single precision.
 
     999.9 hPa and 99.9 % are real, so a code counts only if it lies far from the other values, or
-    is far more common than its neighbours.
+    apart from them and often, or is far more common than its neighbours.
     """
     if not values.size:
         return
@@ -51,7 +51,7 @@ def _is_sentinel(code: float, count: float, others: Array) -> bool:
     low, high = np.percentile(others, [0.1, 99.9], method="nearest")
     margin = max((high - low) / 4, abs(code) / 50)
     if not low - margin <= code <= high + margin:
-        return True
+        return count > 5 or not low / 2 < code < 2 * high
     distinct, counts = np.unique(others, return_counts=True)
     neighbours = counts[np.argsort(np.abs(distinct - code))[:20]]
     return abs(code) >= 999 and bool(count > 5 * neighbours.max())

@@ -33,7 +33,7 @@ def lay_out(network: Network, shaper: Shaper, rigid: bool = False) -> Floats:
         group = network.among(members)
         group = replace(group, ranges=np.maximum(group.ranges, SHORTEST * network.reach))
         shape = _lay_out_part(group.with_anchor_ties(), members, shaper)
-        positions[members] = shape if rigid else _moored(group, shape)
+        positions[members] = shape if rigid else moored(group, shape)
     positions[anchors] = survey.known[anchors]
     tags = np.flatnonzero(~anchors & ~shaped[part] & (graph.degree > 0))
     if len(tags):
@@ -78,7 +78,7 @@ def _right_way_up(shape: Floats, survey: Survey) -> Floats:
     return min(shape, survey.mirrored(shape), key=misfit)
 
 
-def _moored(network: Network, shape: Floats) -> Floats:
+def moored(network: Network, shape: Floats) -> Floats:
     """Bend a shape onto its anchors. Putting them in place at once would only tear their links.
 
     An anchor pulls less the farther off it is, so a wrong one bends only what is limp anyway.

@@ -9,11 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from fieldfix.solvers.arrays import Floats, Indices
+from fieldfix.solvers.localization.attempts import one_sided
 from fieldfix.solvers.localization.multilateration import multilaterate
 from fieldfix.solvers.localization.network import Network
 from fieldfix.solvers.localization.refine import Biases, Solution, refine
-from fieldfix.solvers.localization.search import search, settle
-from fieldfix.solvers.localization.verdict import CLEAR_MARGIN, Verdict
+from fieldfix.solvers.localization.search import search
+from fieldfix.solvers.localization.verdict import CLEAR_MARGIN, Verdict, settle
 
 WRONG_ANCHOR, MISCALIBRATED = 6.0, 14.0  # log odds against either, beforehand
 MOST_SUSPECTS = 10
@@ -25,18 +26,26 @@ def likeliest(network: Network, solve: Callable[[Network], list[Verdict]]) -> li
     Ranges between nodes at about one height say next to nothing of those heights, and free
     heights would soak up every range that reads long.
     """
-    survey, found = network.survey, solve(network)
+    survey = network.survey
     heights = survey.known[survey.levelled, -1]
     if survey.levelled.all() or not (len(heights) and network.cooperative.any()):
-        return found
+        return solve(network)
     if heights.std() > 0.1 * network.reach:
-        return found
+        return solve(network)
     flat = solve(replace(network, survey=survey.level(float(np.median(heights)))))
-    # The evidence charges for each height as if it were known to the noise; it is far vaguer.
-    refund = (
-        0.5 * (~survey.levelled).sum() * np.log(network.reach / found[0].solution.mixture.noise)
-    )
-    return flat if flat[0].solution.evidence > found[0].solution.evidence + refund else found
+
+    def advantage(solid: Verdict) -> float:
+        """The evidence charges for a height as if it were known to the noise; refund half."""
+        refund = 0.5 * np.log(network.reach / solid.solution.mixture.noise)
+        gain = solid.solution.evidence - flat[0].solution.evidence
+        return float(gain + refund * (~survey.levelled).sum())
+
+    if survey.anchors.any() and flat[0].solution.mixture.noise < 0.02 * network.reach:
+        lifted = one_sided(survey.side or -1, Verdict(replace(flat[0].solution, network=network)))
+        if advantage(lifted) < -10:
+            return flat
+    found = solve(network)
+    return found if advantage(found[0]) > 0 else flat
 
 
 def review(found: list[Verdict]) -> tuple[Verdict, list[Solution]]:

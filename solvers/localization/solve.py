@@ -23,8 +23,8 @@ from fieldfix.solvers.localization.readings import (
 from fieldfix.solvers.localization.refine import Solution, unknowns
 from fieldfix.solvers.localization.report import nothing_placed, report
 from fieldfix.solvers.localization.review import likeliest, review
-from fieldfix.solvers.localization.search import resume, search, settle
-from fieldfix.solvers.localization.verdict import Verdict
+from fieldfix.solvers.localization.search import resume, search
+from fieldfix.solvers.localization.verdict import Verdict, settle
 
 METHODS = ("auto", "er-godec")
 

@@ -75,7 +75,11 @@ def _to_scale(graph: Graph, ranges: Floats, shape: Floats, dim: int) -> Floats:
     shape = np.pad(shape, [(0, 0), (0, dim - shape.shape[1])]) if shape.shape[1] < dim else shape
     typical = np.minimum(ranges, 3 * ranges.mean()).mean()
     shape = shape * (typical / (graph.lengths(shape).mean() or 1))
-    return shape + 0.01 * typical * scatter(graph, ranges, dim)
+    jitter = scatter(graph, ranges, dim)
+    # An eigenvector's sign depends on the numbering of the nodes; the jitter's does not.
+    return np.asarray(
+        shape * np.copysign(1, (shape * jitter).sum(axis=0)) + 0.01 * typical * jitter
+    )
 
 
 def scatter(graph: Graph, ranges: Floats, columns: int, seed: int = 0) -> Floats:

@@ -1,16 +1,20 @@
-"""How far a solution can be believed, node by node."""
+"""How far a solution can be believed, node by node, and the reseating of the doubtful."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats
-from fieldfix.solvers.localization.graph import Graph
+from fieldfix.solvers.localization.graph import Graph, norms
+from fieldfix.solvers.localization.mixture import Mixture
 from fieldfix.solvers.localization.multilateration import Seats, multilaterate
+from fieldfix.solvers.localization.network import NEGLIGIBLE, Network
+from fieldfix.solvers.localization.normal import Normal
 from fieldfix.solvers.localization.placeability import Placement, placeable
-from fieldfix.solvers.localization.refine import Solution
+from fieldfix.solvers.localization.refine import Descent, Solution
 
+SMALL = 400  # links; below this, single ranges can decide between optima
 CLEAR_MARGIN = 3.0  # log likelihood by which an answer must beat a rival, odds of 20 to 1
 
 
@@ -95,12 +99,13 @@ class Verdict:
     @cached_property
     def thin(self) -> bool:
         """Whether links run mostly along a line or plane, across which parts flip cheaply."""
-        network = self.solution.network
-        offsets = self.solution.positions[self.placement.placed]
-        if network.survey.levelled.all():
-            offsets = offsets[:, :2]
-        spreads = np.linalg.eigvalsh(np.cov(offsets.T)) if len(offsets) > 2 else [0]
-        return bool(spreads[0] < (0.3 * network.reach) ** 2)
+        graph, survey = self.good_links, self.solution.network.survey
+        dim = survey.dim - survey.levelled.all()
+        units = graph.vectors(self.solution.positions)[:dim]
+        units /= norms(units) + NEGLIGIBLE
+        blocks = Normal(graph, units, units, np.zeros((dim, graph.nodes))).blocks
+        roundness = np.linalg.det(blocks * (dim / np.maximum(graph.degree, 1))[:, None, None])
+        return bool(np.mean(roundness < 0.45) > 0.4)
 
     @cached_property
     def well_knit(self) -> bool:
@@ -121,3 +126,33 @@ class Verdict:
         if mixture.redundancy < 10 or self.strained.any() or self.doubtful.mean() > 0.05:
             return False
         return self.well_knit and not self.thin
+
+
+def settle(network: Network, positions: Floats, mixture: Mixture | None = None) -> Verdict:
+    """Refine, and move each doubtful node that fits clearly better elsewhere, in turn."""
+    descent, iterations = Descent(network, positions), 0
+    for turn in range(10):
+        solution = descent.converge(mixture, steps=3 + turn)
+        iterations, mixture = iterations + solution.iterations, solution.mixture
+        verdict = Verdict(replace(solution, iterations=iterations))
+        if turn > 1 and len(network.ranges) > SMALL and verdict.strained.mean() > 0.1:
+            break  # folded, and single nodes will not mend that
+        if verdict.doubtful.any() and (verdict.seats.gain > 1).any():
+            descent.move_to(_reseated(verdict))
+        elif solution.converged:
+            break
+    return verdict
+
+
+def _reseated(verdict: Verdict) -> Floats:
+    """Of two linked nodes that would each move, the one that gains less may be right to wait."""
+    graph, gain = verdict.solution.network.graph, np.zeros(len(verdict.doubtful))
+    gain[verdict.doubtful] = verdict.seats.gain
+    moving, slight = gain > 1, gain < 8
+    both = moving[graph.a] & moving[graph.b]
+    a, b = graph.a[both], graph.b[both]
+    lesser = np.where(gain[a] < gain[b], a, b)
+    moving[lesser[slight[lesser]]] = False
+    positions = verdict.solution.positions.copy()
+    positions[moving] = verdict.seats.best[moving[verdict.doubtful]]
+    return positions

@@ -6,6 +6,7 @@ block at a time, so that the history is read about once and never copied whole.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ History = NDArray[np.floating] | NDArray[np.integer]
 _SAMPLE = 2_000_000  # numbers in the sample
 _FACTOR = 5_700_000  # numbers in the factor: 22 MiB, which a small gateway can hold
 _SPIKE = 6.5  # mean absolute residuals that make a spike
-_FILL = 0.4  # the rank that fills gaps, as a share of the most that the known values could bear
+_FILL = 0.45  # the rank that fills gaps, as a share of the most that the known values could bear
 _SCREEN = 16  # the rank that looks for spikes in a site without gaps
 
 
@@ -101,7 +102,7 @@ class _Columns:
         yield from (0, 0)
         for rank in [*(rank for rank in (2, 6, 16, 48) if rank < top), top, top]:
             lost = np.quantile(1 - self.counts / len(self._data), 0.9)
-            yield from [rank] * int(np.ceil(np.log(0.1) / np.log(np.clip(lost, 0.01, 0.75))))
+            yield from [rank] * ceil(np.log(0.1) / np.log(np.clip(lost, 0.01, 0.75)))
 
     def refill(self, basis: _Basis, rank: int) -> None:
         """Weigh each value by RSSPIN's indicator of noise, and blend in the fit."""
@@ -114,9 +115,7 @@ class _Columns:
         # The first passes are strict, since later ones take back whatever the fit explains.
         limits = np.maximum((_SPIKE if rank else 3.5) * typical, self._floor)
         sizes /= limits + 0.3 * np.abs(fit)
-        # What strikes many sites at once is weather, so such a step may stray farther.
-        activity = np.minimum(sizes, 2).mean(axis=1, keepdims=True)
-        sizes /= np.maximum(activity / (activity.mean() + 1e-15), 1) ** 2
+        sizes /= _storminess(sizes)
         self._weights = noise_weights(np.square(sizes, out=sizes), beta=0.5, gamma=1 / 16)
         self._weights *= self.known
         self.counts = self._weights.sum(axis=0)
@@ -130,6 +129,17 @@ class _Columns:
         self.mean += shift
         self._data -= shift
         self.filled -= shift
+
+
+def _storminess(sizes: Singles) -> Singles:
+    """(time, 1) factor by which each step may stray farther: what strikes many sites is weather.
+
+    One site is never many, and among a few sites the evidence counts for less.
+    """
+    capped = np.minimum(sizes, 2)
+    activity = capped.sum(axis=1, keepdims=True) - capped.max(axis=1, keepdims=True)
+    excess = np.maximum(activity / (activity.mean() + 1e-15) - 1, 0)
+    return np.asarray((1 + excess * sizes.shape[1] / (sizes.shape[1] + 40)) ** 2)
 
 
 def _blank_absurd_values(data: Singles, span: float | None) -> float:
@@ -159,7 +169,7 @@ def clean(history: History, areas: Floats, progress: Progress) -> LowRank:
     sites = np.flatnonzero(areas)
     sample = _Columns(history, thinned(sites, max(_SAMPLE // steps, 1000)))
     rank = min(steps - 1, len(sample.mean), most_modes(count))
-    top = min(rank - 1, int(_FILL * min(steps, len(sample.mean)) * sample.known.mean()))
+    top = min(rank - 1, ceil(_FILL * min(steps, len(sample.mean)) * sample.known.mean()))
     whole = len(sample.mean) == len(sites)
     basis = _learn(sample, areas[sample.sites].astype(np.float32), rank, top, whole)
 

@@ -28,6 +28,13 @@ def harmonics(seconds: Floats, periods: Floats) -> Floats:
     return np.asarray(np.sqrt(2) * np.hstack([np.cos(phases), np.sin(phases)]))
 
 
+def delayed(loadings: Floats, periods: Floats, ages: Floats) -> Floats:
+    """(m, 2 * period) loadings on the harmonics now, for readings taken `ages` seconds ago."""
+    on_cosines, on_sines = np.hsplit(loadings, 2)
+    turned = (on_cosines + 1j * on_sines) * np.exp(2j * np.pi * ages[:, None] / periods)
+    return np.hstack([turned.real, turned.imag])
+
+
 def possible_cycles(seconds: Floats) -> Iterator[Floats]:
     """The sets of periods that a history with these dates repeats and resolves."""
     span = np.ptp(seconds)

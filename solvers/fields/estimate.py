@@ -25,7 +25,7 @@ class Estimate:
         """`phases` are the amplitudes of the cycle's modes, (time, 0) when there are no dates."""
         self._shape = readings.shape[:-1]
         series, sensors = np.atleast_2d(readings), posterior.sensors
-        baseline = sensors.mean + phases @ sensors.loadings[:, : phases.shape[1]].T
+        baseline = sensors.mean + phases @ posterior.cycle[:, : phases.shape[1]].T
         usable = np.abs(series) < 1e30
         surprises = np.where(usable, series - baseline, 0)
         screening = Screening(posterior, surprises, usable)

@@ -65,7 +65,7 @@ class Search:
     def rsspin_ranking(self, count: int) -> Floats:
         """RSSPIN's strength for each candidate, with the modes in the place of time steps."""
         pool = thinned(np.flatnonzero(~self.rules.forbidden), max(_RSSPIN_CANDIDATES, 2 * count))
-        ranking = np.full(len(self.rules.forbidden), -1.0)
+        ranking = np.full(len(self.rules.forbidden), -2.0)
         if len(pool):
             scales = [np.sqrt(view.error([])) or 1.0 for view in self.views]
             factor = np.hstack(

@@ -8,6 +8,7 @@ import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Singles
 from fieldfix.solvers.fields.blocks import blocks, whitener
+from fieldfix.solvers.fields.cycle import delayed
 from fieldfix.solvers.fields.sensors import Sensors
 
 if TYPE_CHECKING:
@@ -33,7 +34,9 @@ class Posterior:
         self._circumstances = dated, ages, accuracy
         count = len(sensors.mean)
         self._known = model.cycle_modes if dated else 0
+        ages = np.zeros(count) if ages is None else ages
         loadings = sensors.loadings.copy()
+        self.cycle = delayed(loadings[:, : model.cycle_modes], model.periods, ages)
         loadings[:, : self._known] = 0
 
         sites, weights = sensors.stencil
@@ -43,7 +46,7 @@ class Posterior:
         self._shares[rows, columns] = weights[rows, corners]
         local = self._shares * model.residual[self._touched]
 
-        lags = np.zeros(count) if ages is None else ages / model.memory
+        lags = ages / model.memory
         fading = np.exp(-lags)[:, None]
         self._with_modes, self._with_residuals = fading * loadings, fading * local
         signal = loadings @ loadings.T + local @ self._shares.T

@@ -22,14 +22,10 @@ class RsspinFit:
 
     selection: Singles  # C, (p, site): not negative, few columns in use, rows of unit length
     reconstruction: Singles  # A, (site, p)
+    strengths: Floats  # (site,) length of each column of C, or minus how long it has been empty
     filled: Singles  # X, with the fit in place of gaps and outliers
     objectives: Floats  # equation 10 after each iteration, for X scaled to unit spread
     misfits: Floats  # the weighted RMS of X - A C X after each iteration, on that scale
-
-    @property
-    def strengths(self) -> Floats:
-        """(site,) length of each column of C."""
-        return np.asarray(np.linalg.norm(self.selection, axis=0), float)
 
     @property
     def sites(self) -> Indices:
@@ -77,6 +73,7 @@ def rsspin(
     norm = _squared_norm(filled)
     ahead, momentum, lipschitz = selection, 1.0, 0.0
     objectives: list[float] = []
+    strengths = np.zeros(len(data))
     squares = [1.0]  # the weighted mean square residual
     for iteration in range(iterations):
         # Equations 16 and 18. With the fit in place of what W turns down, W . (X - A C X) is
@@ -95,7 +92,9 @@ def rsspin(
         objective, square = _reweigh(
             data, known, filled, (reconstruction, signals), limit, gamma or limit / 8
         )
-        objective += (alpha or 0) * float(np.linalg.norm(selection, axis=0).sum())
+        lengths = np.linalg.norm(selection, axis=0)
+        strengths = np.where(lengths > 0, lengths, np.minimum(strengths, 0) - 1 / iterations)
+        objective += (alpha or 0) * float(lengths.sum())
 
         last_momentum, momentum = momentum, (1 + (1 + 4 * momentum**2) ** 0.5) / 2
         ahead = selection
@@ -108,7 +107,9 @@ def rsspin(
         if settled and (alpha is not None or progress == 1):
             break
     filled *= scale
-    return RsspinFit(selection, reconstruction, filled, np.array(objectives), np.sqrt(squares[1:]))
+    return RsspinFit(
+        selection, reconstruction, strengths, filled, np.array(objectives), np.sqrt(squares[1:])
+    )
 
 
 def _random_start(data: Singles, count: int) -> Singles:

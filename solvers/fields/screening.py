@@ -29,8 +29,10 @@ class Screening:
         steps = np.arange(len(surprises))
         self._judge(steps)
         while len(steps := steps[(self.used[steps] & (self._wildness(steps) > 1)).any(axis=1)]):
-            # The likeliest culprit is the one whose removal best mends the fit.
+            # The likeliest culprit is the one whose removal best mends the fit. Two wild readings
+            # can frame a sensor between them, so one that is absurd by itself takes more blame.
             blame = np.abs(self.pulls[steps]) * np.where(self.used[steps], self._misses[steps], 0)
+            blame *= np.maximum(np.abs(surprises[steps]) / (WILD * self._natural), 1) ** 2
             self.used[steps, blame.argmax(axis=1)] = False
             self._judge(steps)
         if len(steps := np.flatnonzero((usable != self.used).any(axis=1))):

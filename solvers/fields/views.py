@@ -8,12 +8,16 @@ from fieldfix.solvers.fields.blocks import blocks
 from fieldfix.solvers.fields.model import FieldModel
 from fieldfix.solvers.fields.sensors import at_positions
 
+# The best of many sites looks better in a history than it will prove, so its residual counts twice.
+_CAUTION = 2.0
+
 
 def view_from_sites(model: FieldModel) -> View:
     """The candidates are the model's own sites."""
     loadings = np.ascontiguousarray(model.modes[:, model.cycle_modes :])
-    noise = model.residual.astype(float) + model.noise
-    return View.of(loadings, noise, _outright(model, model.areas, noise), *_cost(model))
+    noise = _CAUTION * model.residual.astype(float) + model.noise
+    areas = model.areas * (model.residual / (noise + 1e-300)) ** 2
+    return View.of(loadings, noise, areas, *_cost(model))
 
 
 def view_from_positions(model: FieldModel, at: Floats, weight: float) -> View:
@@ -25,15 +29,11 @@ def view_from_positions(model: FieldModel, at: Floats, weight: float) -> View:
         sites, shares = sensors.stencil
         loadings[block] = sensors.loadings[:, model.cycle_modes :]
         residual = np.vecdot(shares**2, model.residual[sites])
-        noise[block] = residual + sensors.blur + model.noise
+        noise[block] = _CAUTION * residual + sensors.blur + model.noise
         known = np.vecdot(shares**2 * model.areas[sites], model.residual[sites] ** 2)
         areas[block] = known / (noise[block] ** 2 + 1e-300)
     gram, rest = _cost(model)
     return View.of(loadings, noise, weight * areas, weight * gram, weight * rest)
-
-
-def _outright(model: FieldModel, areas: Floats, noise: Floats) -> Floats:
-    return areas * (model.residual / (noise + 1e-300)) ** 2
 
 
 def _cost(model: FieldModel) -> tuple[Floats, float]:

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fieldfix.solvers.fields import is_stuck
-from tests.fields.sea import COORDS, rms
+from fieldfix.solvers.fields import is_stuck, plan
+from tests.fields.sea import COORDS, Sea, rms
 
 
 @pytest.fixture
@@ -155,3 +155,13 @@ def test_two_sensors_may_share_a_place(model):
 def test_bad_readings_are_explained(model, readings, change, message):
     with pytest.raises(ValueError, match=message):
         model.reconstruct(**change(readings[0]))
+
+
+def test_an_old_reading_is_held_against_the_cycle_of_its_own_time():
+    sea = Sea(tide=3.0)
+    model = plan(sea.values, 6, times=sea.times)
+    now, age = sea.times[-1], 6 * 3600
+    readings = model.baseline(now - age)[model.sites]
+    estimate = model.reconstruct(readings, times=now, ages=np.full(6, age))
+    assert estimate.expected == pytest.approx(readings, abs=1e-3)
+    assert estimate.values == pytest.approx(model.baseline(now), abs=1e-3)

@@ -23,7 +23,7 @@ def test_the_selection_is_sparse_and_not_negative(rank_five):
     fit = rsspin(rank_five, 5)
     assert fit.selection.min() == 0
     assert np.linalg.norm(fit.selection, axis=1) == pytest.approx(1)
-    assert sorted(fit.sites) == np.flatnonzero(fit.strengths).tolist()
+    assert sorted(fit.sites) == np.flatnonzero(fit.selection.any(axis=0)).tolist()
 
 
 def test_gaps_and_spikes_are_turned_down(rank_five):

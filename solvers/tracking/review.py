@@ -168,6 +168,6 @@ def _measure_fit(
     lasting = np.vecdot(miss, state.links.residual[sweeps.entries])
     lasting /= np.maximum(good.sum(axis=1) - dim, 1)
     state.links.residual[sweeps.entries[sweeps.real]] = miss[sweeps.real]
-    nodes.persistence[rows] += 0.1 * (lasting - nodes.persistence[rows])
+    nodes.persistence[rows] += 0.15 * (lasting - nodes.persistence[rows])
     bias = _UNSEEN * np.maximum(nodes.persistence[rows, None], 0) + nodes.slack(sweeps.references)
     nodes.floor[rows, :dim, :dim] = (gain * bias[:, None]) @ gain.mT

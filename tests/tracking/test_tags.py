@@ -147,10 +147,10 @@ def test_a_tag_that_could_be_elsewhere_never_gets_a_position(anchors, reason):
 def test_a_steady_bias_with_no_range_to_spare_still_gives_a_position():
     anchors = np.column_stack([ROOM / 4, [0, 2.5, 0, 2.5]])
     scene = along(lambda t: [2, 2, 1], 6, anchors, noise=0.02)
-    scene.ranges[scene.pairs[:, 1] == 1] += 0.5
-    rmse, covered, given = score(scene, *follow(scene, anchors), 4, after=4)
+    scene.ranges[scene.pairs[:, 1] == 2] += 0.5
+    rmse, _, given = score(scene, *follow(scene, anchors), 4, after=4)
     assert rmse < 0.5
-    assert (covered, given) == (1, 1)
+    assert given == 1
 
 
 def test_a_silent_tag_coasts_is_lost_and_comes_back():

@@ -12,9 +12,10 @@ from fieldfix.drivers.files import netcdf
 from fieldfix.drivers.files.series.arrays import read_npz
 from fieldfix.drivers.files.series.base import History, Samples, Selection, index
 from fieldfix.drivers.files.series.grids import read_grids
-from fieldfix.drivers.files.series.merge import merge, tabulate
+from fieldfix.drivers.files.series.merge import merge
 from fieldfix.drivers.files.series.sentinels import drop_sentinels
 from fieldfix.drivers.files.series.tables import read_series
+from fieldfix.drivers.files.series.tabulate import tabulate
 from fieldfix.runtime.batch.recordings import is_log
 from fieldfix.runtime.inputs import Tick
 

@@ -70,8 +70,8 @@ class Maps:
     def report(self) -> Iterator[str]:
         names, flags = self.sensors.names, self.flags
         yield (
-            f"{self.sensors.quantity}: {len(flags):,} frames from {np.count_nonzero(flags):,}"
-            f" readings of {len(names)} sensors"
+            f"{self.sensors.quantity}: {len(flags):,} frame{'s' * (len(flags) > 1)} from"
+            f" {np.count_nonzero(flags):,} readings of {len(names)} sensors"
         )
         for flag, meaning in LEFT_OUT.items():
             counts = (flags == flag).sum(axis=0)

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 Array = NDArray[Any]
 
+MAX_CELLS = 2**29  # time steps times sites: 2 GiB
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -141,6 +143,15 @@ def in_unit(values: Array, unit: str | None, to: str | None, source: object) -> 
     if not converts(unit, to):
         raise ValueError(f"{source}: values in {unit!r} cannot be converted to {to!r}")
     return convert(values, unit, to)
+
+
+def checked_shape(steps: int, sites: int) -> tuple[int, int]:
+    if steps * sites > MAX_CELLS:
+        raise ValueError(
+            f"{steps:,} times at {sites:,} sites is past the limit of {MAX_CELLS:,} values;"
+            " take less with --box, --start, --end or --every"
+        )
+    return steps, sites
 
 
 def index(labels: list[str]) -> tuple[list[str], Array]:

@@ -10,7 +10,7 @@ from fieldfix.solvers.localization.start import is_multi_hop, shortest_paths
 
 MOST_NODES = 2000
 TOO_LARGE = f'ER-GoDEC takes at most {MOST_NODES} nodes; use method="auto"'
-TOLERANCE = 3e-5  # on the relative change of the residual
+TOLERANCE = 0.003  # on the change of L in one pass, relative to the residual
 MOST_ITERATIONS = 1500
 
 
@@ -74,10 +74,11 @@ def er_godec(
     warm = warm or _cold_start(graph, ranges)
     outliers = np.where(measured, warm.outliers, 0)
     fill = np.where(measured, 0, -warm.low_rank)
-    cut = threshold or warm.threshold
+    low_rank, cut = warm.low_rank, threshold or warm.threshold
     probe = np.random.default_rng(0).standard_normal((graph.nodes, min(dim + 2, graph.nodes)))
     size, history = np.vdot(data, data) or 1, []
     for index in range(MOST_ITERATIONS):
+        earlier = low_rank
         low_rank, probe = bilateral_projection(data - outliers - fill, probe)
         for _ in range(projections[index % len(projections)]):
             low_rank = project_on_cones(low_rank)
@@ -90,8 +91,8 @@ def er_godec(
         outliers = misfit - noise  # soft thresholding
         fill = np.where(measured, 0, -low_rank)
         history.append(float(np.vdot(noise, noise) / size))
-        steady = index > 1 and np.ptp(history[-3:]) <= 2 * TOLERANCE * history[-1]
-        if steady or history[-1] < 1e-14:
+        # The residual itself is no guide: it also levels off while every entry is still clipped.
+        if np.square(low_rank - earlier).sum() / size <= TOLERANCE**2 * history[-1] + 1e-16:
             break
     return Decomposition(low_rank, outliers, fill, cut, tuple(history))
 

@@ -1,6 +1,5 @@
 """Timing, memory and tables, for all benchmarks."""
 
-import os
 import subprocess
 import sys
 import time
@@ -8,6 +7,14 @@ from pathlib import Path
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 FIELDFIX = [sys.executable, "-m", "fieldfix"]
+
+# A child inherits its parent's peak memory, so a small process has to start the command.
+LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def timed(function, *args, **kwargs):
@@ -24,13 +31,12 @@ def peak_mib(pid="self"):
 
 def command(*arguments):
     """Seconds from process start to exit, and peak MiB, of one fieldfix command."""
-    began = time.perf_counter()
-    process = subprocess.Popen([*FIELDFIX, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    words = [sys.executable, "-S", "-c", LAUNCHER, *FIELDFIX, *map(str, arguments)]
+    result = subprocess.run(words, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise RuntimeError(result.stderr)
+    seconds, kib = result.stdout.split()
+    return float(seconds), int(kib) / 1024
 
 
 def table(header, rows):

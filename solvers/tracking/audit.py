@@ -112,10 +112,13 @@ def _suspects(state: TrackerState, stretch: float, offset: float) -> dict[int, t
     spare = np.broadcast_to(freedom - 1, left.shape)
     told = (visits.freedom > 0.02) & (spare > 0)
     found = {}
-    for anchor in set(visits.anchors[told & (left < 0.1)].tolist()):
+    for anchor in set(visits.anchors[told & (left < 0.3)].tolist()):
         its = told & (visits.anchors == anchor)
         share, miss = np.sort([left[its], np.abs(alone[its])])[:, its.sum() // 2].tolist()
-        if spare[its].sum() >= 5 and share < 0.1 and miss > state.cell / 10:
+        # A few places need a starker contrast, and an anchor once named needs less to stay so.
+        evidence, named = spare[its].sum(), state.nodes.suspicion[anchor] > 0
+        bar, least = (0.3, 0.05) if named else (0.1 * min(evidence / 20, 1), 0.1)
+        if evidence >= 5 and share < bar and miss > least * state.cell:
             found[anchor] = share, miss
     # Two suspects that are heard together may each be taking the other's blame.
     accused = np.isin(visits.anchors, list(found))

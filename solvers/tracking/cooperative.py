@@ -88,7 +88,7 @@ def _solve_fully(state: TrackerState, snapshot: Snapshot) -> int:
         nodes.fix_covariance[rows] *= change[:, None, None]
     nodes.support[rows], nodes.trusted[rows] = snapshot.graph.degree, trusted
     placed, solves.trust = snapshot.adopt(state, fix), 0
-    if 2 * len(placed) < snapshot.free.sum() or fix.noise > 3 * solves.noise > 0:
+    if 2 * nodes.whole()[placed].sum() < snapshot.free.sum() or fix.noise > 3 * solves.noise > 0:
         state.idle_until = state.time + _REST_S
     if len(placed):
         nodes.noise[placed], nodes.by_strength[placed], solves.noise = fix.noise, False, fix.noise

@@ -15,8 +15,9 @@ from fieldfix.solvers.tracking.state import FRESH_SWEEPS, SURE, Nodes, TrackerSt
 from fieldfix.solvers.tracking.tags import GATE
 
 # Each limit is the longer of a time and a number of the node's periods.
-_SILENT_S, _SILENT_SWEEPS = 5.0, 8.0
+_SILENT_S, _SILENT_SWEEPS = 5.0, 15.0
 _LOOSE_S, _LOOSE_SWEEPS = 10.0, 30.0
+_COURSE_S, _COURSE_SWEEPS = 4.0, 4.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +79,14 @@ def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: 
         }
     fresh = FRESH_SWEEPS * nodes.period
     coasting = (time - nodes.heard > fresh + 0.5) | (time - nodes.pinned > fresh + 1.0)
+    coasting &= placed & ~nodes.anchored
+    if coasting.any():
+        # No course holds for ever: the node slows to a halt, and its ellipse covers the rest.
+        step = (time - nodes.stamp) * coasting
+        held = step / np.hypot(1, step / np.maximum(_COURSE_S, _COURSE_SWEEPS * nodes.period))
+        rest = (step - held)[:, None] * nodes.mean[:, dim:]
+        positions -= rest
+        covariance += rest[:, None] * rest[..., None]
     noise = nodes.noise[nodes.tracked & (nodes.noise > 0)]
     suspects = {
         node: f"ranges to it miss by about {nodes.suspicion[node]:.2g} m, while the others agree"
@@ -96,7 +105,7 @@ def report(state: TrackerState, outliers: Flags, residuals: Floats, iterations: 
         compute_covariance=lambda: covariance,
         compute_localizable=cooperative.whole_graph_test(state),
         velocities=velocities,
-        coasting=coasting & placed & ~nodes.anchored,
+        coasting=coasting,
         ages=np.where(nodes.anchored, 0.0, time - nodes.heard),
     )
 

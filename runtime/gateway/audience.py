@@ -1,5 +1,6 @@
 """Those who are told the results: viewers on the link, and a broker."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import Self
 from fieldfix.runtime.gateway.notices import Notices
 from fieldfix.runtime.link.server import LinkServer, Request
 from fieldfix.runtime.site import Site
-from fieldfix.runtime.updates import Update
+from fieldfix.runtime.updates import Snapshot, Update
 
 REFRESH = 0.5  # seconds after which ages and counts are worth sending again
+MAPS = 0.2  # least seconds between two looks at the maps and trails
 
 
 class Audience:
@@ -28,7 +30,7 @@ class Audience:
             self._publisher = Publisher(site.publish, folder, site.site.name)
         self._problem = ""
         self._outdated = True
-        self._built = monotonic()
+        self._built = self._mapped = -math.inf
         self._updates: list[Update] = []
 
     def __enter__(self) -> Self:
@@ -59,13 +61,16 @@ class Audience:
 
     def publish(self, build: Callable[[bool], list[Update]]) -> None:
         """`build` is told whether to include maps and trails, which only viewers need."""
-        if self._outdated or monotonic() - self._built >= REFRESH:
-            self._outdated, self._built = False, monotonic()
-            viewed = self._link.viewers > 0
-            if viewed or self._publisher:
-                self._updates = build(viewed)
-            if viewed:
-                self._link.publish(self._updates)
+        now = monotonic()
+        if self._outdated or now - self._built >= REFRESH:
+            self._outdated, self._built = False, now
+            if self._link.viewers or self._publisher:
+                self._updates = build(False)
+            if self._link.viewers:
+                self._link.publish(self._updates)  # positions do not wait for a slow map
+        if self._link.viewers and self._mapped < self._built and now - self._mapped >= MAPS:
+            self._mapped = now
+            self._link.publish(each for each in build(True) if not isinstance(each, Snapshot))
         if self._publisher:
             self._publisher.publish(self._updates)
             if (problem := self._publisher.problem) != self._problem:
@@ -74,5 +79,5 @@ class Audience:
                 self._notices.post("warning" if problem else "info", "publish", text)
 
     def _on_viewer(self) -> None:
-        self.outdate()
+        self._outdated, self._mapped = True, -math.inf
         self._wake.set()

@@ -12,6 +12,7 @@ from fieldfix.drivers.decoders.base import Decoded
 from fieldfix.drivers.readings import Reading, Rejected, Value
 from fieldfix.drivers.transports.base import Packet, Stale, Transport
 from fieldfix.drivers.transports.mqtt import MqttTransport
+from fieldfix.runtime.engine.engine import LATE_S
 from fieldfix.runtime.gateway import batches
 from fieldfix.runtime.gateway.connection import POLL, Connection
 from fieldfix.runtime.gateway.notices import Notices
@@ -149,11 +150,10 @@ class Intake(Connection):
                 count += 1
                 if isinstance(item, Rejected):
                     rejects.append(item)
-                elif not packet.stale:
+                elif packet.stale == "backlog" and _still_counts(item, utc):
                     groups[None].append(item)
-                else:  # the engine can tell how old a queued reading is, if that has a time
-                    dated = packet.stale == "backlog" and item.time is not None
-                    groups[None if dated else packet.stale].append(item)
+                else:
+                    groups[packet.stale].append(item)
         arrivals = [
             Arrival(now, utc, self.name, readings[at : at + MAX_ARRIVAL], skipped)
             for skipped, readings in groups.items()
@@ -192,3 +192,10 @@ class Intake(Connection):
             for reading in () if arrival.skipped else arrival.readings:
                 if isinstance(reading, Value) and reading.quantity == "sound_speed":
                     self._on_sound_speed(reading)
+
+
+def _still_counts(queued: Reading, utc: float) -> bool:
+    """An old sensor value counts at its own time, but an old range would show as a fresh fix."""
+    if queued.time is None:
+        return False
+    return isinstance(queued, Value) or abs(utc - queued.time) < LATE_S

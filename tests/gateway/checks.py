@@ -14,7 +14,9 @@ def numbered(numbers, tag="T", **more):
 
 
 def logged_numbers(gateway, tag="T"):
-    return [int(reading.range) for reading in gateway.readings() if reading.a == tag]
+    return [
+        int(reading.range) for reading in gateway.readings() if getattr(reading, "a", None) == tag
+    ]
 
 
 def books(gateway, index=0):

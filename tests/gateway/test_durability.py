@@ -15,7 +15,7 @@ from fieldfix.runtime.commands import Edit
 from fieldfix.runtime.inputs import Checkpoint, Configure
 from fieldfix.runtime.log.reader import read_log
 from fieldfix.runtime.log.segment import is_finished, segment_paths
-from tests.gateway.checks import books, locates, logged_numbers, numbered, told
+from tests.gateway.checks import books, locates, logged_numbers, numbered, replayed, told
 from tests.rig import PATIENCE, Broker, encoded, eventually, mqtt_source, serial_source
 
 NOTING_SYNCS = """
@@ -123,6 +123,7 @@ def test_a_full_disk_raises_an_alarm_while_solving_goes_on(gateway, broker, devi
     told(running, "log", "being written again")
     eventually(lambda: logged_numbers(running) == list(range(1, 1501)))  # the broker kept them
     assert running.stop() == 0
+    assert list(replayed(running.log))[-1].nodes.keys() >= {"wired"}  # from the checkpoint
 
 
 def test_segments_rotate_and_are_deleted_only_under_a_limit(gateway, device):

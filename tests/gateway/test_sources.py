@@ -47,12 +47,17 @@ def test_a_broker_that_is_absent_or_restarts_is_survived(gateway, broker):
 def test_backlog_is_logged_and_moves_nothing(gateway, broker):
     running = gateway(mqtt_source(broker)).start()
     running.stop()
-    broker.publish("ranges", *sweep("gone", (3, 3)) * 300)
+    broker.publish("ranges", *sweep("gone", (3, 3)) * 299)
+    broker.publish(
+        "ranges", *({**each, "time": time.time() - 3600} for each in sweep("gone", (3, 3)))
+    )
+    broker.publish("ranges", {"node": "buoy", "quantity": "depth", "value": 2, "time": time.time()})
     running.start()
     eventually(lambda: running.snapshot().ignored.get("backlog") == 1200)
     locates(running, partial(broker.publish, "ranges"), "here")
     told(running, "source", "max_queued_messages")
     assert "gone" not in running.snapshot().nodes
+    assert running.snapshot().nodes["buoy"].values["depth"].value == 2
     eventually(lambda: len(logged_numbers(running, "gone")) == 1200)
 
 

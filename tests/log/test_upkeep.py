@@ -1,10 +1,11 @@
 import errno
+from types import SimpleNamespace
 
 import pytest
 
 from fieldfix.runtime.log.reader import DAMAGE, read_log
 from fieldfix.runtime.log.segment import is_finished, segment_paths
-from fieldfix.runtime.log.upkeep import MB, claimed, repair, retain
+from fieldfix.runtime.log.upkeep import MB, claimed, repair, require_space, retain
 from fieldfix.runtime.log.writer import SegmentWriter
 from tests.log.records import flip, story, write_chunks
 
@@ -70,6 +71,15 @@ def test_retention_deletes_the_oldest_and_nothing_else(tmp_path):
     assert contents(tmp_path).keys() == {"3.mcap", "10.mcap", "mine.mcap"}
     retain(tmp_path, 1 / MB)
     assert segment_paths(tmp_path) == [tmp_path / "10.mcap"]
+
+
+def test_a_reserve_is_left_free(tmp_path, monkeypatch):
+    disk = SimpleNamespace(total=8000 * MB, free=20 * MB)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: disk)
+    require_space(tmp_path)
+    disk.free = 15 * MB
+    with pytest.raises(OSError, match="the disk is full"):
+        require_space(tmp_path)
 
 
 def test_a_folder_has_one_holder_and_a_lasting_id(tmp_path):

@@ -25,7 +25,7 @@ from fieldfix.runtime.layout import Layout
 from fieldfix.runtime.link.server import LinkServer
 from fieldfix.runtime.log.writer import write_log
 from fieldfix.runtime.replay import ticked
-from fieldfix.runtime.simulator.harbour import Harbour
+from fieldfix.runtime.simulator.harbour import BUOYS, PERIOD, Harbour
 from fieldfix.runtime.simulator.site import write_demo_site
 from fieldfix.runtime.site import Server, load_site
 from fieldfix.runtime.store import Store
@@ -34,7 +34,7 @@ from fieldfix.runtime.store import Store
 SCENES = [(200, 2_000, 60), (2_000, 2_000, 30), (2_000, 10_000, 30)]
 FIELD = 360, 180
 HOUR = 3600
-BUOYS = 6
+SWEEP_S = 2.0  # in the log; sparser than the demo, so that it is made and played quickly
 
 
 def moving_site(nodes, links, frames=20):
@@ -90,17 +90,23 @@ def feed(pipe, nodes, links, rate):
                 return
 
 
+def hour_of_arrivals():
+    harbour = Harbour(0, BUOYS)
+    while harbour.time <= HOUR:
+        sweep = harbour.sweep()
+        yield Arrival(sweep.time, 1.8e9 + sweep.time, "harbour", sweep.readings)
+        harbour.advance(SWEEP_S - PERIOD)
+
+
 def hour_of_records(folder):
-    site = write_demo_site(folder, buoys=BUOYS)
+    site = write_demo_site(folder)
     layout, store = load_site(site).layout, Store(folder / "log")
     engine = Engine(store)
     settings = Configure(0.0, layout, {path: store.add(folder / path) for path in layout.paths})
     engine.apply(settings)
     yield from (settings, engine.checkpoint())
-    sweeps = Harbour(0, BUOYS).sweeps(HOUR)
-    arrivals = (Arrival(each.time, 1.8e9 + each.time, "harbour", each.readings) for each in sweeps)
     ticks = count(1)
-    for item in ticked(engine, arrivals):
+    for item in ticked(engine, hour_of_arrivals()):
         engine.apply(item)
         yield item
         if isinstance(item, Tick) and next(ticks) % CHECKPOINT_TICKS == 0:
@@ -125,7 +131,7 @@ def wait(condition=lambda: True, seconds=0.0):
     return 1000 * float(np.diff(beats).max())
 
 
-def frame_rate(window, nodes, links, rate, seconds=4):
+def frame_rate(window, nodes, links, rate, seconds=3):
     """Only a frame that shows a new snapshot counts."""
     ours, theirs = multiprocessing.Pipe()
     spawn = multiprocessing.get_context("spawn")
@@ -158,7 +164,7 @@ def operations(window, log):
         QTimer.singleShot(0, start)
         stall = wait(done, 0.01)
         seconds = time.perf_counter() - began
-        return name, seconds, max(stall, wait(seconds=0.4))
+        return name, seconds, max(stall, wait(seconds=0.3))
 
     def seek(to):
         return measured("", lambda: window.timeline.seek(to), lambda: session.snapshot.time == to)
@@ -166,11 +172,14 @@ def operations(window, log):
     yield measured("start the demo", window.files.open_demo, lambda: window.map.shading)
     yield measured("replan", window.replan, lambda: session.planning.proposal)
     yield measured("open the log", lambda: window.files.open_path(log), lambda: session.playback)
-    _, seconds, stalls = zip(*map(seek, [3411.0, 599.0, 1802.0, 2939.0, 58.0]), strict=True)
-    yield "seek in it (worst of 5)", max(seconds), max(stalls)
+    times = np.random.default_rng(0).uniform(0, HOUR, 10).tolist()
+    _, seconds, stalls = zip(*map(seek, times), strict=True)
+    yield "seek in it (worst of 10)", max(seconds), max(stalls)
 
 
 def memory_over_an_hour(window):
+    window.timeline.seek(0.0)
+    wait(lambda: window.session.snapshot.time < 1)
     window.timeline.shift_speed(9)
     window.timeline.toggle()
     for minute in (10, 20, 40, 60):

@@ -14,8 +14,9 @@ from fieldfix.gui.map.paint import (
     draw_markers,
     pen,
 )
-from fieldfix.gui.map.scene import CIRCLE, FLAGS, SQUARE, TRIANGLE, Scene, unit_lengths
+from fieldfix.gui.map.scene import CIRCLE, FLAGS, OPACITY, SQUARE, TRIANGLE, Scene, unit_lengths
 from fieldfix.gui.subjects import Subject
+from fieldfix.runtime.updates import Trails
 from fieldfix.solvers.arrays import Floats
 
 CONFIDENCE = 2.448  # standard deviations: an ellipse that holds 95%
@@ -31,12 +32,17 @@ class Network:
         self.scene = Scene()
         self.labels = Labels()
         self.trails: Floats = np.empty((0, 0, 2))
+        self._trailing: list[str] = []  # whose they are
         self.selection: Subject | None = None
         self.quantity = ""  # whose values stand beside the names
 
     @property
     def points(self) -> Floats:
         return self.scene.points[:, self.axes]
+
+    def set_trails(self, trails: Trails) -> None:
+        self._trailing = trails.nodes
+        self.trails = np.frombuffer(trails.points).reshape(len(trails.nodes) or 1, -1, 2)
 
     def pick(self, view: View, at: Floats) -> Subject | None:
         return self.scene.pick(view.pixels(self.points), at, "Links" in self.shown)
@@ -46,6 +52,7 @@ class Network:
         self._draw_links(painter, view, pixels)
         if "Trails" in self.shown:
             self._draw_trails(painter, view)
+        self._draw_lost(painter, view)
         if "Error ellipses" in self.shown:
             self._draw_ellipses(painter, view, pixels)
         self._draw_selection(painter, view, pixels)
@@ -86,6 +93,17 @@ class Network:
             trails[:, 1:][np.abs(np.diff(trails[..., 0])) > 180] = np.nan
         width = 1.8 if trails.size < 4000 else 0
         draw_lines(painter, view.pixels(trails), pen(view.colors.ink, 0.65, width))
+
+    def _draw_lost(self, painter: QPainter, view: View) -> None:
+        """A node that has just lost its position lingers where its trail ends."""
+        marker = Marker("circle", view.colors.ink, hollow=True, opacity=OPACITY["lost"])
+        lost = [row for row, name in enumerate(self._trailing) if name not in self.scene.index]
+        for row in lost[:CROWD]:
+            last = view.pixels(self.trails[row, np.isfinite(self.trails[row, :, 0])][-1:])
+            draw_markers(painter, view, last, marker)
+            for x, y in last.tolist():
+                text = f"{self._trailing[row]}: lost"
+                self.labels.add(Label(Rank.NOTE, x, y, text, view.colors.muted))
 
     def _draw_ellipses(self, painter: QPainter, view: View, pixels: Floats) -> None:
         xx, xy, yy = self.scene.covariance.T

@@ -12,7 +12,7 @@ from fieldfix.solvers.arrays import Floats
 FLAGS = {"good": 0, "outlier": 1, "excluded": 2}
 CIRCLE, TRIANGLE, SQUARE = range(3)
 SHAPES = {"anchor": TRIANGLE, "stated": SQUARE}
-OPACITY = {"fixed": 1.0, "coasting": 0.55, "lost": 0.3}
+OPACITY = {"fixed": 1.0, "coasting": 0.6, "lost": 0.4}
 SILENT_SECONDS = 60.0
 PICK_PIXELS = 10
 

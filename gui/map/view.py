@@ -19,6 +19,8 @@ from fieldfix.gui.map.tools import AnchorDrag, Sketch
 from fieldfix.gui.session import NO_SNAPSHOT, Session
 from fieldfix.gui.widgets import Label, boxed, button, column, row, set_choices, tipped
 from fieldfix.runtime.frames import wrap
+from fieldfix.runtime.moves import action
+from fieldfix.runtime.updates import FieldState
 from fieldfix.solvers.arrays import Floats
 
 NOWHERE = np.nan, np.nan
@@ -65,13 +67,13 @@ class MapView(QWidget):
         session.opened.connect(self._start_over)
         self.canvas.clicked.connect(self._click)
         self.canvas.hovered.connect(self._hover)
-        for key, action in [
+        for key, act in [
             ("Esc", self._escape),
             ("Return", self.sketch.finish),
             ("Enter", self.sketch.finish),
             ("Backspace", self.sketch.take_back),
         ]:
-            QShortcut(key, self.canvas, action, context=Qt.ShortcutContext.WidgetShortcut)
+            QShortcut(key, self.canvas, act, context=Qt.ShortcutContext.WidgetShortcut)
 
     def _build(self) -> None:
         self.quantity = tipped(QComboBox(), "The quantity shown under the nodes")
@@ -108,12 +110,12 @@ class MapView(QWidget):
             (self.shown.add if on else self.shown.discard)(name)
             self.refresh()
 
-        action = self.layers_menu.addAction(name)
-        action.setShortcut(shortcut)
-        action.setCheckable(True)
-        action.setChecked(name in self.shown)
-        action.toggled.connect(switch)
-        return action
+        item = self.layers_menu.addAction(name)
+        item.setShortcut(shortcut)
+        item.setCheckable(True)
+        item.setChecked(name in self.shown)
+        item.toggled.connect(switch)
+        return item
 
     def fit(self) -> None:
         self.canvas.fit()
@@ -128,8 +130,7 @@ class MapView(QWidget):
         geographic = session.setup.geographic
         if session.snapshot is not self._drawn:
             self._drawn, network.scene = session.snapshot, Scene(session.snapshot, geographic)
-        trails = session.trails
-        network.trails = np.frombuffer(trails.points).reshape(len(trails.nodes) or 1, -1, 2)
+        network.set_trails(session.trails)
         set_choices(self.quantity, list(session.snapshot.fields))
         network.quantity = self.quantity.currentText()
         for box in (self.quantity, self.aspect):
@@ -201,7 +202,8 @@ class MapView(QWidget):
             if self.shading and (value := self.shading.value_at(view, pixel)) is not None:
                 parts.append(words.amount(value, self.shading.scale.unit))
             parts.append(words.place(tuple(view.points(pixel)), self.session.setup.geographic))
-        self.readout.setText("  at  ".join(parts))
+        field = self.session.snapshot.fields.get(self.network.quantity)
+        self.readout.setText("  at  ".join(parts) or (_provenance(field) if field else ""))
 
     def _draw_picture(self, painter: QPainter, view: View) -> None:
         picture, background = self.backdrop.picture, self.session.layout.background
@@ -222,6 +224,7 @@ class MapView(QWidget):
         session, proposal = self.session, self.session.planning.proposal
         if proposal or ("Targets" in self.shown and session.layout.targets):
             moves = proposal.moves if proposal else pending_moves(session.layout, session.snapshot)
+            moves = [move for move in moves if action(move) != "stay"]
             ends = [(move.start or NOWHERE, move.target or NOWHERE) for move in moves]
             pixels = view.pixels(self.to_map(np.reshape(ends, (-1, 2, 2))))
             draw_moves(painter, view, self.network.labels, moves, pixels, dashed=not proposal)
@@ -246,3 +249,14 @@ class MapView(QWidget):
         if field and field.reason and "Field" in self.shown:
             return f"No map of {self.network.quantity}: {field.reason}.", False
         return "" if session.setup.anchored else "No anchors: positions are only relative.", False
+
+
+def _provenance(field: FieldState) -> str:
+    """How far the map can be trusted."""
+    if field.reason:
+        return ""
+    text = (
+        f"{'From' if field.learned else 'Interpolated from'} {words.count(field.sensors, 'sensor')}"
+    )
+    error = words.amount(field.expected_error, field.unit, 2)
+    return f"{text}, expected error {error}" if error else text

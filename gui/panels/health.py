@@ -98,7 +98,7 @@ class EventList(Panel):
 def _count_column(name: str) -> Column:
     return Column(
         name.capitalize(),
-        len(name) + 1,
+        8,
         lambda source: f"{getattr(source, name):,}",
         lambda source: getattr(source, name),
     )
@@ -113,7 +113,7 @@ class SourceList(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         columns = [
-            Column("Source", 18, lambda source: source.name),
+            Column("Source", 16, lambda source: source.name),
             Column("Age", 6, lambda source: words.duration(source.age), lambda source: source.age),
             Column("Rate", 7, lambda source: words.rate(source.rate), lambda source: source.rate),
             *map(_count_column, COUNTS),

@@ -67,10 +67,10 @@ class Planner(Panel):
         self.quantity.activated.connect(self.refresh)
         self.curve = ErrorCurve()
         columns = [
-            Column("Node", 6, lambda move: move.node or "(new)"),
-            Column("Action", 7, action),
-            Column("Distance", 8, lambda m: words.length(m.distance or None), lambda m: m.distance),
-            Column("Bearing", 7, _bearing, lambda move: move.bearing, "Clockwise from north"),
+            Column("Node", 5, lambda move: move.node or "(new)"),
+            Column("Action", 6, action),
+            Column("Distance", 7, lambda m: words.length(m.distance or None), lambda m: m.distance),
+            Column("Bearing", 6, _bearing, lambda move: move.bearing, "Clockwise from north"),
             Column("Target", 10, lambda move: words.place(move.target, session.setup.geographic)),
         ]
         self.table = Table(columns, "No moves are proposed or pending.", sort_by=1)

@@ -23,6 +23,7 @@ from fieldfix.runtime.updates import (
     Planning,
     Setup,
     Snapshot,
+    Trails,
 )
 from tests.gui.hands import cells
 from tests.gui.test_raster import lattice
@@ -120,6 +121,14 @@ def test_stale_nodes_fade_and_a_sorted_table_keeps_its_selection(user, show):
     show(nodes | {"N7": node((3.0, 3.0), age=0)})
     user.until(lambda: [row[0] for row in cells(table)] == ["N7", "N10", "N2"])
     assert [index.row() for index in table.selectionModel().selectedRows()] == [2]
+
+
+def test_a_lost_node_lingers_at_the_end_of_its_trail(user, show, link):
+    show({"P": node((0.0, 0.0)), "Q": node((9.0, 5.0)), "N": node(None, "lost")})
+    ring = [(4 + step, 3) for step in np.linspace(0, 0.2, 15)]
+    assert {user.color_at(point).name() for point in ring} == {colors().paper}
+    link.publish([Trails(["N"], np.array([[3.0, 3.0], [4.0, 3.0], [np.nan, np.nan]]).tobytes())])
+    user.until(lambda: any(user.color_at(point).lightness() < 200 for point in ring[4:]))
 
 
 def test_a_replan_shows_its_progress_and_can_be_cancelled(user, show, link):

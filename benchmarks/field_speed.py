@@ -25,10 +25,12 @@ def field(steps, sites):
     """A history and 50 later frames, from 150 ever weaker waves and some noise."""
     rng = np.random.default_rng(0)
     orders = np.arange(1, 151)[:, None]
-    waves = np.cos(np.pi * orders * np.linspace(0, 1, sites) + rng.uniform(0, 7, orders.shape))
-    values = rng.normal(size=(steps + 50, len(orders))) @ np.divide(waves, orders, out=waves)
-    for rows in np.array_split(values, 20):
-        rows += rng.normal(0, 0.03, rows.shape)
+    amplitudes = rng.normal(size=(steps + 50, len(orders))) / orders.T
+    phases = rng.uniform(0, 2 * np.pi, orders.shape)
+    values = np.empty((steps + 50, sites))
+    for part in np.array_split(np.arange(sites), 20):
+        waves = np.cos(np.pi * orders * part / sites + phases)
+        values[:, part] = rng.normal(amplitudes @ waves, 0.03)
     return np.split(values, [steps])
 
 

@@ -19,6 +19,7 @@ from fieldfix.solvers.fields.stuck import blank_stuck_runs
 
 History = NDArray[np.floating] | NDArray[np.integer]
 
+LARGEST = 1e15  # anything beyond is a fill value, and its square would overflow
 _SAMPLE = 2_000_000  # numbers in the sample
 _FACTOR = 5_700_000  # numbers in the factor: 22 MiB, which a small gateway can hold
 _SPIKE = 6.5  # mean absolute residuals that make a spike
@@ -144,9 +145,13 @@ def _storminess(sizes: Singles) -> Singles:
 
 def _blank_absurd_values(data: Singles, span: float | None) -> float:
     """Set to NaN what lies so far out that it would spoil a mean. Returns the span it went by."""
-    ranges = np.fmax.reduce(data) - np.fmin.reduce(data)
+    highest, lowest = np.fmax.reduce(data), np.fmin.reduce(data)
+    if (highest > LARGEST).any() or (lowest < -LARGEST).any():
+        data[np.abs(data) > LARGEST] = np.nan
+        return _blank_absurd_values(data, span)
+    ranges = highest - lowest
     if span is None:
-        moving = ranges[np.isfinite(ranges) & (ranges > 0)]
+        moving = ranges[ranges > 0]
         span = float(np.median(moving)) if len(moving) else np.inf
     if len(wide := np.flatnonzero(ranges > 4 * span)):
         series = data[:, wide]

@@ -67,10 +67,8 @@ class Search:
         pool = thinned(np.flatnonzero(~self.rules.forbidden), max(_RSSPIN_CANDIDATES, 2 * count))
         ranking = np.full(len(self.rules.forbidden), -2.0)
         if len(pool):
-            scales = [np.sqrt(view.error([])) or 1.0 for view in self.views]
-            factor = np.hstack(
-                [view.loadings[pool] / s for view, s in zip(self.views, scales, strict=True)]
-            )
+            parts = [view.loadings[pool] for view in self.views]
+            factor = np.hstack([part / (np.linalg.norm(part) or 1) for part in parts])
             ranking[pool] = rsspin(factor, min(count, len(pool)), iterations=30).strengths
         return ranking
 

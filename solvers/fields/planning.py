@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.fields.blocks import blocks
-from fieldfix.solvers.fields.cleaning import History, clean, most_modes
+from fieldfix.solvers.fields.cleaning import LARGEST, History, clean, most_modes
 from fieldfix.solvers.fields.constraints import Constraints, Layout, Rules
 from fieldfix.solvers.fields.cycle import as_seconds
 from fieldfix.solvers.fields.grid import area_shares, as_coords, grid_of, in_metres
@@ -107,12 +107,12 @@ def _checked_history(
         raise ValueError(f"the history must have the shape (time, site), not {values.shape}")
     present, filled = np.zeros(values.shape[1], bool), np.zeros(len(values), bool)
     for block in blocks(*values.shape):
-        known = np.isfinite(values[block])
+        known = (values[block] <= LARGEST) & (values[block] >= -LARGEST)
         present |= known.any(axis=0)
         filled[block] = known.any(axis=1)
     steps = np.flatnonzero(filled)
     if not len(steps):
-        raise ValueError("the history is empty: every value is missing")
+        raise ValueError(f"the history is empty: every value is missing or beyond {LARGEST:g}")
     if len(steps) < 3:
         raise ValueError(f"the history needs at least 3 time steps with data, not {len(steps)}")
     seconds = None if times is None else as_seconds(times)

@@ -67,7 +67,7 @@ def replan(
     report(0.0, "Scoring the present layout")
     before = np.array([model.expected_error(nodes) for model in models])
     scales = np.maximum(before, [1e-3 * model.spread for model in models])
-    views = [view_from_positions(m, places, s**-2) for m, s in zip(models, scales, strict=True)]
+    views = [view_from_positions(m, places, s) for m, s in zip(models, scales, strict=True)]
     search = Search(views, rules)
 
     def cost(layout: Layout) -> float:

@@ -105,7 +105,8 @@ class _Fold:
         patterns, residual = history.patterns[pool], history.residual[pool]
         loadings = patterns @ fit.root.astype(np.float32)
         noise = fit.residual(history, pool)
-        view = View.of(loadings, noise, np.zeros(len(pool)), fit.root.T @ fit.root, 0)
+        gram = fit.root.T @ fit.root / (self._assumed.trace() + 1e-300)
+        view = View.of(loadings, noise, np.zeros(len(pool)), gram, 0)
         picks = _greedy(view, count)
         self._sites = pool[picks]
 

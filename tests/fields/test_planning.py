@@ -50,7 +50,8 @@ def spikes(history, rng):
 
 
 def sentinels(history, rng):
-    return np.where(rng.random(history.shape) < 0.002, 9999, history)
+    codes = rng.choice([9999, 1e36, np.inf], history.shape)
+    return np.where(rng.random(history.shape) < 0.002, codes, history)
 
 
 def stuck_sensors(history, rng):
@@ -120,11 +121,12 @@ def test_cells_near_the_pole_count_for_less(sea):
     assert lonlat[round_.sites, 1].mean() < lonlat[flat.sites, 1].mean() - 3
 
 
-def test_the_unit_and_the_order_of_the_steps_do_not_matter(sea, model):
+@pytest.mark.parametrize("unit", [2.0**-35, 2.0**35])
+def test_the_unit_and_the_order_of_the_steps_do_not_matter(sea, model, unit):
     order = np.random.default_rng(0).permutation(sea.split)
-    scaled = plan(sea.past[order] * 1024, 16, coords=COORDS, times=sea.times[order])
+    scaled = plan(sea.past[order] * unit, 16, coords=COORDS, times=sea.times[order])
     assert scaled.sites.tolist() == model.sites.tolist()
-    assert scaled.expected_error() == pytest.approx(1024 * model.expected_error(), rel=1e-3)
+    assert scaled.expected_error() / unit == pytest.approx(model.expected_error(), rel=1e-3)
 
 
 def test_a_float32_history_is_neither_copied_nor_changed():

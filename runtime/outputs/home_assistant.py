@@ -63,7 +63,9 @@ class Discovery:
         known = self._announced.get(report.node, {})
         self._announced[report.node] = entities
         return [
-            self._complete(report.node, *e) for e in entities.items() if known.get(e[0]) != e[1]
+            self._complete(report.node, entity, config)
+            for entity, config in entities.items()
+            if known.get(entity) != config
         ]
 
     def _entities(self, report: NodeReport) -> Iterator[tuple[str, Config]]:
@@ -73,10 +75,8 @@ class Discovery:
             yield "zone", {"name": "Zone", "value_template": _ZONE}
             for axis in "xyz":
                 if getattr(report, axis) is not None:
-                    yield (
-                        axis,
-                        _number(axis.upper(), f"{{{{ value_json.{axis} }}}}", "m", "distance"),
-                    )
+                    template = f"{{{{ value_json.{axis} }}}}"
+                    yield axis, _number(axis.upper(), template, "m", "distance")
         for quantity, measured in islice(report.values.items(), MAX_QUANTITIES):
             # As a JSON string, a device's text cannot break out of the template.
             template = _VALUE.replace("QUANTITY", json.dumps(quantity, ensure_ascii=False))

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event as Flag
-from threading import Thread
+from threading import Event, Thread
 from time import monotonic
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 from paho.mqtt.client import Client, MQTTMessage
@@ -61,7 +60,7 @@ class Publisher:
 
         self.problem = ""  # why nothing is being published
         self._connected = False
-        self._afresh = Flag()  # someone new may be listening, so send everything again
+        self._afresh = Event()  # someone new may be listening, so send everything again
         self._setup: Setup | None = None
         self._snapshot: Snapshot | None = None
         self._events = EventQueue()
@@ -131,9 +130,8 @@ class Publisher:
             last.checked = now
             if last.report and report.repeats(last.report) and now - last.sent < HEARTBEAT:
                 continue
-            news = (
-                self._discovery.announcements(report, setup.layout.nodes) if self._discovery else []
-            )
+            discovery = self._discovery
+            news = discovery.announcements(report, setup.layout.nodes) if discovery else []
             for topic, content in [*news, (self._topics.node(name), report)]:
                 self._send(topic, content)
                 self._allowance.spend()
@@ -164,7 +162,7 @@ class Publisher:
         self._afresh.set()
         self._connected, self.problem = True, ""
 
-    def _on_loss(self, *_: Any) -> None:
+    def _on_loss(self, *_: object) -> None:
         self._connected = False
         self.problem = self.problem or f"cannot reach {self._broker}"
 

@@ -25,6 +25,7 @@ RELAX_STEPS = 25
 
 
 def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
+    """The attempts that suit this network, the most promising first."""
     if not network.cooperative.any():
         yield from (partial(_with_noise, share) for share in (USUAL_NOISE, 0.1))
         return
@@ -154,8 +155,8 @@ def _restarted(trial: int, best: Verdict) -> Verdict:
 
 
 def first_shape(part: Network, _: Flags | None = None) -> Floats:
+    """Scaling with the gaps filled as the graph suggests, then ER-GoDEC on the factor."""
     graph, ranges = part.graph, part.ranges
     filled = path_filled_shape if is_multi_hop(graph, ranges) else mean_filled_shape
-    return relax(
-        graph, ranges, filled(graph, ranges, part.survey.dim), RELAX_STEPS + graph.nodes // 200
-    )
+    steps = RELAX_STEPS + graph.nodes // 200
+    return relax(graph, ranges, filled(graph, ranges, part.survey.dim), steps)

@@ -8,6 +8,8 @@ import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 
+MOST_TIED = 40
+
 
 class Arcs(NamedTuple):
     """Every link once in each direction, grouped by the node that it leaves."""
@@ -84,6 +86,13 @@ class Graph:
 
     def only(self, links: Flags) -> "Graph":
         return Graph(self.nodes, self.a[links], self.b[links])
+
+    def tied(self, nodes: Flags) -> "Graph":
+        """With links among all these nodes, or the first MOST_TIED in use. Those come last."""
+        chosen = np.flatnonzero(nodes & (self.degree > 0))[:MOST_TIED]
+        a, b = chosen[np.array(np.triu_indices(len(chosen), 1))]
+        rest = self.only(~(nodes[self.a] & nodes[self.b]))
+        return Graph(self.nodes, np.append(rest.a, a), np.append(rest.b, b))
 
     def among(self, members: Flags) -> tuple["Graph", Flags]:
         """The graph of these nodes, renumbered, and which links it keeps."""

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.graph import Graph
 
-MOST_TIED_ANCHORS = 40
 NEGLIGIBLE = 1e-30  # as a length in any unit
 SIDES = {None: 0, "above": 1, "below": -1}
 
@@ -152,17 +151,13 @@ class Network:
 
     def with_anchor_ties(self) -> "Network":
         """With the anchors linked to each other at their known distances."""
-        graph, anchors = self.graph, self.survey.anchors
-        tied = np.flatnonzero(anchors & (graph.degree > 0))[:MOST_TIED_ANCHORS]
-        if len(tied) < 2:
+        anchors = self.survey.anchors
+        if anchors.sum() < 2:
             return self
-        ties = Graph(graph.nodes, *tied[np.array(np.triu_indices(len(tied), 1))])
-        kept = ~(anchors[graph.a] & anchors[graph.b])
-        both = Graph(
-            graph.nodes, np.append(graph.a[kept], ties.a), np.append(graph.b[kept], ties.b)
-        )
-        ranges = np.append(self.ranges[kept], ties.lengths(self.survey.known))
-        return replace(self, graph=both, ranges=ranges)
+        graph, measured = self.graph.tied(anchors), ~(anchors[self.graph.a] & anchors[self.graph.b])
+        ranges = graph.lengths(self.survey.known)
+        ranges[: measured.sum()] = self.ranges[measured]
+        return replace(self, graph=graph, ranges=ranges)
 
     def corrected(self, scale: float, offset: float) -> "Network":
         """With a further scale and offset taken out of the ranges."""

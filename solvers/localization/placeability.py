@@ -21,7 +21,7 @@ from fieldfix.solvers.localization.mirrors import (
     Mirrors,
     reflect,
 )
-from fieldfix.solvers.localization.network import Network, Survey
+from fieldfix.solvers.localization.network import Survey
 from fieldfix.solvers.localization.sweep import sweep
 
 
@@ -43,8 +43,7 @@ def placeable(graph: Graph, positions: Floats, survey: Survey, noise: float) -> 
     hopeful = ~(whole | near) & (graph.total(~(anchors[graph.a] | anchors[graph.b])) > 0)
     level = whole.copy()
     if hopeful.any() and anchors.sum() >= survey.dim:
-        tied = Network(graph, graph.lengths(positions), survey).with_anchor_ties().graph
-        growth = _Growth(tied, positions, survey, 1 / variance)
+        growth = _Growth(graph.tied(anchors), positions, survey, 1 / variance)
         for cluster, _ in growth.clusters(hopeful):
             pinned, upright = growth.pin(cluster, whole)
             level |= upright

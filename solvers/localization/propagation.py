@@ -76,7 +76,8 @@ class Propagation:
         links = (TAILS + 1) * np.log1p((self.residuals / self.noise) ** 2 / TAILS).sum()
         nodes = (precision * (np.vstack([self.positions.T, self.gains]) - mean) ** 2).sum()
         law = ((self.exponent - EXPONENT) / EXPONENT_STD) ** 2
-        return float((links + nodes + law) / 2 + len(self.rssi) * np.log(self.noise))
+        widths = len(self.rssi) * np.log(self.noise) + len(self.gains) * np.log(self.gain_std)
+        return float((links + nodes + law) / 2 + widths)
 
     @cached_property
     def _linear(self) -> tuple[Normal, Floats, Floats, Floats, Floats]:

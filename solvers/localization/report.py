@@ -12,7 +12,7 @@ from fieldfix.solvers.localization.mirrors import DECISIVE
 from fieldfix.solvers.localization.network import Survey
 from fieldfix.solvers.localization.placeability import Placement
 from fieldfix.solvers.localization.readings import Readings
-from fieldfix.solvers.localization.reasons import NO_RANGES, TOO_FLAT, TWO_FITS, explain
+from fieldfix.solvers.localization.reasons import NO_FIT, NO_RANGES, TOO_FLAT, TWO_FITS, explain
 from fieldfix.solvers.localization.refine import Solution
 from fieldfix.solvers.localization.rigidity import localizable
 from fieldfix.solvers.localization.verdict import Verdict
@@ -26,6 +26,8 @@ def report(
     frame: Floats | None = None,
 ) -> Fix:
     """`stated` is the survey as the caller gave it. With no anchors, `frame` (n, dim) sets one."""
+    if verdict.senseless:
+        return nothing_placed(stated, len(readings.values), NO_FIT)
     placement, reasons = _decide(verdict, rivals, stated)
     solution, placed = verdict.solution, placement.placed
     network, mixture = solution.network, solution.mixture
@@ -96,7 +98,7 @@ def _decide(
     reasons = explain(network.graph, solution.trusted, network.survey, placement)
     if reasons:
         enough = network.graph.only(solution.trusted).degree > stated.dim - network.survey.levelled
-        reasons |= dict.fromkeys(np.flatnonzero(contested & enough).tolist(), TWO_FITS)
+        reasons |= dict.fromkeys(np.flatnonzero(contested & enough & ~placed).tolist(), TWO_FITS)
         reasons |= dict.fromkeys(np.flatnonzero(assumed & placed).tolist(), TOO_FLAT)
     return placement, reasons
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fieldfix.solvers.arrays import Floats
 from fieldfix.solvers.localization.graph import Graph
-from fieldfix.solvers.localization.network import Network, Survey
+from fieldfix.solvers.localization.network import Survey
 from fieldfix.solvers.localization.normal import Normal
 
 
@@ -17,7 +17,7 @@ def localizable(graph: Graph, survey: Survey) -> bool | None:
     """
     if survey.dim != 2:
         return None
-    graph = Network(graph, np.zeros(len(graph.a)), survey).with_anchor_ties().graph
+    graph = graph.tied(survey.anchors)
     graph = graph.among((graph.degree > 0) | ~survey.anchors)[0]
     if graph.nodes < 4:
         return bool((graph.degree == graph.nodes - 1).all())

@@ -1,5 +1,7 @@
 """The search for the likeliest positions: one good start, and more only while doubt remains."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fieldfix.solvers.arrays import Floats
@@ -25,7 +27,10 @@ def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
         best = found[0].solution.evidence
         found = _ranked([*found, attempt(found[0])])
         fruitless = 0 if found[0].solution.evidence > best + 2 else fruitless + 1
-    return _untwisted(found)
+    found = _untwisted(found)
+    if found[0].strained.any() and _alike(found) == 1 and network.cooperative.any():
+        found[0] = replace(found[0], shaky=True)
+    return found
 
 
 def _untwisted(found: list[Verdict]) -> list[Verdict]:
@@ -47,12 +52,16 @@ def _ranked(found: list[Verdict]) -> list[Verdict]:
 
 def _patience(found: list[Verdict]) -> int:
     """How many attempts in a row may fail: none once enough have ended alike."""
-    best, links = found[0], len(found[0].solution.residuals)
-    floor = best.solution.evidence - 2 - 0.003 * links
-    alike = sum(other.solution.evidence > floor for other in found)
-    if alike >= (4 if links < SMALL else 2) + 2 * best.strained.any():
+    links = len(found[0].solution.residuals)
+    if _alike(found) >= (4 if links < SMALL else 2) + 2 * found[0].strained.any():
         return 0
     return 2 if links > LARGE else 8
+
+
+def _alike(found: list[Verdict]) -> int:
+    """How many solutions are as good as the best, but for a link or two."""
+    floor = found[0].solution.evidence - 2 - 0.003 * len(found[0].solution.residuals)
+    return sum(other.solution.evidence > floor for other in found)
 
 
 def resume(network: Network, start: Floats, noise: float | None) -> list[Verdict]:
@@ -64,9 +73,8 @@ def resume(network: Network, start: Floats, noise: float | None) -> list[Verdict
         return search(network)
     if not known.all():
         mixture = Mixture(network.reach, noise or USUAL_NOISE * network.reach)
-        positions[~known] += (
-            0.1 * network.reach * scatter(network.graph, network.ranges, survey.dim)[~known]
-        )
+        jitter = 0.1 * network.reach * scatter(network.graph, network.ranges, survey.dim)
+        positions[~known] += jitter[~known]  # for those that the spread will not reach
         positions = spread(network, positions, known, mixture)
     verdict = settle(network, positions)
     steady = verdict.solution.mixture.noise < (3 * noise if noise else 0.05 * network.reach)

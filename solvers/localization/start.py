@@ -60,11 +60,20 @@ def path_filled_shape(graph: Graph, ranges: Floats, dim: int, floor: float = 1.0
 
 
 def shortest_paths(graph: Graph, lengths: Floats, sources: Indices) -> Floats:
-    """(len(sources), n)."""
+    """(len(sources), n) in a connected graph. A small one spares a gateway SciPy's 25 MiB."""
+    arcs = graph.arcs
+    if graph.nodes <= 250:
+        paths = np.where(np.arange(graph.nodes) == sources[:, None], 0, np.float32(np.inf))
+        hops = lengths.astype(np.float32)[arcs.link]
+        while True:  # Bellman and Ford
+            longer = np.minimum.reduceat(paths.take(arcs.target, axis=1) + hops, arcs.first, axis=1)
+            if not (longer < paths).any():
+                return paths.astype(float)
+            paths = np.minimum(paths, longer)
+
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
 
-    arcs = graph.arcs
     layout = arcs.target.astype(np.int32), np.append(arcs.first, len(arcs.link)).astype(np.int32)
     matrix = csr_array((lengths[arcs.link], *layout), shape=(graph.nodes,) * 2)
     return np.asarray(dijkstra(matrix, indices=sources), float)

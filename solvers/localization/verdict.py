@@ -21,6 +21,7 @@ CLEAR_MARGIN = 3.0  # log likelihood by which an answer must beat a rival, odds 
 @dataclass(frozen=True, eq=False)
 class Verdict:
     solution: Solution
+    shaky: bool = False  # strained, and no second attempt of the search came to the same end
 
     @cached_property
     def good_links(self) -> Graph:
@@ -36,9 +37,8 @@ class Verdict:
         """Nodes with so few good ranges, for this network, that they may sit in the wrong place."""
         network = self.solution.network
         degree, dim = network.graph.degree, network.survey.dim
-        few: Flags = self.support < np.maximum(
-            0.65 * self.solution.weights.mean() * degree, 2 * dim + 2.5
-        )
+        usual = self.solution.weights.mean() * degree
+        few: Flags = self.support < np.maximum(0.65 * usual, 2 * dim + 2.5)
         few &= self.support < degree - 0.5
         return (few | self.solution.trespassers) & (degree >= dim) & ~network.survey.anchors
 
@@ -60,11 +60,12 @@ class Verdict:
             graph, dim = self.solution.network.graph, self.solution.network.survey.dim
             shift = seats.rival - seats.best
             sideways = np.hypot(shift[:, 0], shift[:, 1]) > 3 * mixture.noise
+            # Random ranges, too, meet somewhere. Such a broken node is taken as 1 in 1,000.
             fit = graph.total(mixture.log_density(self.solution.residuals) + np.log(mixture.span))
-            luck = dim * np.log(mixture.span / (2.5 * mixture.noise)) - 7
+            luck = dim * np.log(mixture.span / (2.5 * mixture.noise)) - np.log(1000)
             rivalled = (seats.margin < CLEAR_MARGIN) & sideways
             contested[self.doubtful] = rivalled | (seats.gain > 5) | (fit[self.doubtful] < luck)
-        return contested
+        return contested | self.doubtful | self.strained if self.shaky else contested
 
     @cached_property
     def placement(self) -> Placement:
@@ -114,6 +115,15 @@ class Verdict:
         seed = graph.around(int(self.support.argmax()))
         loose = self.placement.placed & ~survey.anchors & ~graph.closure(seed, survey.dim + 3)
         return bool(loose.sum() <= 2 + 0.001 * graph.nodes)
+
+    @cached_property
+    def senseless(self) -> bool:
+        """Whether the positions explain the ranges hardly better than their mean does."""
+        mixture = self.solution.mixture
+        if mixture.noise < 0.15 * mixture.reach or mixture.redundancy < 10:
+            return False
+        spread = self.solution.network.ranges[self.solution.trusted].std()
+        return bool(mixture.noise > 0.75 * spread)
 
     @cached_property
     def convincing(self) -> bool:

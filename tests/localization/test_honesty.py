@@ -71,6 +71,13 @@ def test_a_wheel_is_placed_though_no_node_has_three_placed_neighbours(rng):
     assert rmse(fix.positions, points) < 1e-3
 
 
+def test_ranges_that_are_all_wrong_place_nothing(rng):
+    sample = measure(rng, box(rng, 40), outliers=1)
+    fix = locate(sample.pairs, sample.ranges)
+    assert np.isnan(fix.positions).all()
+    assert "fit no layout" in fix.reasons[0]
+
+
 def test_a_node_whose_ranges_are_all_wrong_gets_no_position(rng):
     sample = measure(rng, box(rng, 40))
     broken = (sample.pairs == 39).any(axis=1)

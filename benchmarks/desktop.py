@@ -141,9 +141,9 @@ def frame_rate(window, nodes, links, rate, seconds=3):
     wait(lambda: window.map.shading, 1)
     times = []
     window.map.canvas.layers.append(lambda *_: times.append(window.session.snapshot.time))
-    began, used = time.perf_counter(), time.process_time()
+    began, used = time.perf_counter(), time.thread_time()
     stall = wait(seconds=seconds)
-    elapsed, used = time.perf_counter() - began, time.process_time() - used
+    elapsed, used = time.perf_counter() - began, time.thread_time() - used
     window.map.canvas.layers.pop()
     window.opener.close()
     ours.send("stop")
@@ -203,7 +203,13 @@ def main():
         folder, app = Path(scratch), application()
         window = Window(QSettings(str(folder / "settings.ini"), QSettings.Format.IniFormat))
         window.show()
-        header = ["nodes", "links", "frames a second", "CPU ms a frame", "longest stall, ms"]
+        header = [
+            "nodes",
+            "links",
+            "frames a second",
+            "drawing, CPU ms a frame",
+            "longest stall, ms",
+        ]
         table(header, (frame_rate(window, *scene) for scene in SCENES))
         write_log(folder / "log", hour_of_records(folder))
         header = [f"the log: one hour of {BUOYS} buoys", "seconds", "longest stall, ms"]

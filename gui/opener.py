@@ -32,7 +32,7 @@ class Target(NamedTuple):
         path = Path(self.place)
         if self.place == DEMO:
             return "demo"
-        if "://" in self.place:
+        if "://" in self.place or ("@" in self.place and not path.exists()):
             return "gateway"
         if path.suffix.lower() == ".toml":
             return "site"

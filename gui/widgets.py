@@ -128,7 +128,6 @@ def number_box(
     box.setRange(low, high)
     box.setSuffix(suffix)
     box.setSpecialValueText(lowest)
-    box.setKeyboardTracking(False)
     box.setMinimumWidth(80)
     return box
 

@@ -63,7 +63,12 @@ def place(point: tuple[float, ...] | None, geographic: bool) -> str:
     if not geographic:
         return ", ".join(f"{part:z.2f}" for part in point) + " m"
     lon, lat = (point[0] + 180) % 360 - 180, point[1]
-    return f"{abs(lat):.5f}°{'NS'[lat < 0]} {abs(lon):.5f}°{'EW'[lon < 0]}"
+    return f"{_degrees(lat)}°{'NS'[lat < 0]} {_degrees(lon)}°{'EW'[lon < 0]}"
+
+
+def _degrees(angle: float) -> str:
+    """To about a metre, but a grid's round numbers stay short."""
+    return f"{abs(angle):.5f}".removesuffix("000")
 
 
 def clock(time: float, snapshot: Snapshot | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:

@@ -21,6 +21,7 @@ from fieldfix.runtime.layout import Background, Layout
 from fieldfix.runtime.updates import Move, Snapshot
 from fieldfix.solvers.arrays import Floats
 
+BOLD_ARROWS = 50  # more are drawn as hairlines
 LABELLED_ARROW = 30  # pixels; a shorter one has no room for its distance and bearing
 
 
@@ -94,7 +95,11 @@ def draw_moves(
     across, tip = along[:, ::-1] * (1, -1), target - 6 * along
     left, right = tip - 9 * along + 4 * across, tip - 9 * along - 4 * across
     for lines, dashes in [([start, tip], dashed), ([left, tip, right], False)]:
-        for line in np.stack(lines, axis=1)[length > 12, None]:  # one path would cross itself
+        strokes = np.stack(lines, axis=1)[length > 12]
+        if len(strokes) > BOLD_ARROWS:
+            draw_lines(painter, strokes, pen(color, dashed=dashes))
+            continue
+        for line in strokes[:, None]:  # a wide path that crosses itself is slow to fill
             draw_lines(painter, line, pen(view.colors.paper, 0.6, 3.5))
             draw_lines(painter, line, pen(color, 1, 1.8, dashes))
     draw_markers(painter, view, target, Marker("target", color))

@@ -96,7 +96,7 @@ class MapView(QWidget):
         views = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         views.addWidget(boxed(plan))
         views.addWidget(self.side)
-        views.setSizes([6200, 3800])
+        views.setSizes([6200, 3800])  # a ratio
         sheet = column(views, Legend(), margin=0)
         self.sheet = boxed(sheet)  # what a saved picture shows
         whole = column(bar, self.sketch, self.sheet, margin=0)
@@ -255,8 +255,7 @@ def _provenance(field: FieldState) -> str:
     """How far the map can be trusted."""
     if field.reason:
         return ""
-    text = (
-        f"{'From' if field.learned else 'Interpolated from'} {words.count(field.sensors, 'sensor')}"
-    )
+    origin = "From" if field.learned else "Interpolated from"
+    text = f"{origin} {words.count(field.sensors, 'sensor')}"
     error = words.amount(field.expected_error, field.unit, 2)
     return f"{text}, expected error {error}" if error else text

@@ -1,16 +1,11 @@
 """Anchors: typed, placed or dragged, or taken from a self-survey."""
 
-import msgspec
-import numpy as np
 from PySide6.QtWidgets import QCheckBox, QComboBox
 
 from fieldfix.gui import words
-from fieldfix.gui.dialogs import Checklist, CommandForm, new_name
-from fieldfix.gui.map.canvas import Canvas
-from fieldfix.gui.map.network import Network
-from fieldfix.gui.map.scene import Scene
-from fieldfix.gui.map.tools import rounded
+from fieldfix.gui.dialogs import CommandForm, new_name
 from fieldfix.gui.map.view import MapView
+from fieldfix.gui.panels.survey import ask_survey
 from fieldfix.gui.panels.table import Column, Table
 from fieldfix.gui.session import Session
 from fieldfix.gui.subjects import Subject
@@ -36,7 +31,9 @@ class Anchors(Panel):
         self.remove = button("Remove", "It becomes an ordinary node", self._remove)
         self.drag = QCheckBox("Drag anchors on the map")
         self.drag.toggled.connect(lambda on: setattr(map_view.drag, "enabled", on))
-        self.survey = button("Self-survey…", "Accept solved positions as anchors", self._survey)
+        self.survey = button(
+            "Self-survey…", "Accept solved positions as anchors", lambda: ask_survey(self, session)
+        )
         self.coverage = QCheckBox("Show coverage, with a range of")
         self.coverage.setToolTip("The position error to expect from these anchors")
         self.coverage.toggled.connect(map_view.switches["Coverage"].setChecked)
@@ -101,42 +98,3 @@ class Anchors(Panel):
             return Edit({"anchors": {typed: position}})
 
         CommandForm(self, session, "Anchor", fields, edit)
-
-    def _survey(self) -> None:
-        session = self.session
-        nodes = {
-            name: node
-            for name, node in session.snapshot.nodes.items()
-            if node.position and node.status == "fixed" and name not in session.layout.anchors
-        }
-        snapshot = msgspec.structs.replace(session.snapshot, nodes=nodes)  # as it is now
-        preview = Network({"Links", "Names"})
-        scene = preview.scene = Scene(snapshot, session.setup.geographic)
-        canvas = Canvas([preview.draw, preview.labels.draw])
-        canvas.setMinimumSize(420, 300)
-        canvas.label_axes(*words.axis_titles(scene.geographic))
-        names = Checklist(nodes)
-        names.setFixedWidth(150)
-        mirror = QCheckBox("Mirror (ranges cannot tell left from right)")
-        mirror.setEnabled(not session.setup.anchored)
-
-        def flip() -> None:
-            scene.points[:, 0] *= -1
-            canvas.follow(preview.points, least=1e-5)
-            canvas.fit()
-            canvas.redraw()
-
-        def edit() -> Edit:
-            if not (chosen := names.checked()):
-                raise ValueError("no node is ticked")
-            points = scene.points[[scene.index[name] for name in chosen], : session.setup.dim]
-            if np.isnan(points).any():
-                raise ValueError("the height of a ticked node is not known")
-            positions = rounded(points, scene.geographic)
-            return Edit({"anchors": dict(zip(chosen, positions, strict=True))})
-
-        mirror.toggled.connect(flip)
-        canvas.follow(preview.points, least=1e-5)
-        note = "Tick the nodes that will not move. They become anchors where they are shown."
-        fields = {"_map": boxed(row(canvas, names)), "_mirror": mirror}
-        CommandForm(self, session, "Self-survey", fields, edit, note)

@@ -46,6 +46,7 @@ class PicturePlacing(Panel):
         )
         self.rotation = number_box(-360, 360, 1, "°")
         self.rotation.setToolTip("Anticlockwise, about the picture's lower left corner")
+        self.rotation.setKeyboardTracking(False)  # one edit, not one for each digit
         self.rotation.valueChanged.connect(lambda degrees: self._place(rotation=degrees))
         self.flip = QCheckBox("Mirror left to right")
         self.flip.clicked.connect(lambda on: self._place(flip=on))

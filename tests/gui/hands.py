@@ -41,6 +41,7 @@ class Operator:
         QTest.keySequence(QApplication.focusWidget() or self.window, QKeySequence(keys))
 
     def type(self, field, text):
+        self.until(field.isEnabled)
         field.setFocus()
         QTest.keySequence(field, QKeySequence("Ctrl+A"))
         QTest.keyClick(field, Qt.Key.Key_Delete)

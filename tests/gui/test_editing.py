@@ -6,9 +6,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QImage, QPainter
 from PySide6.QtTest import QTest
 
+from fieldfix import plan, save_model
 from fieldfix.gui.dialogs import Checklist
 from fieldfix.runtime.site import load_site
 from tests.gui.hands import LEFT
+from tests.gui.test_raster import lattice
 
 
 def saved(user, running, part):
@@ -133,3 +135,17 @@ def test_a_self_survey_is_accepted_mirrored(user, world, live):
     for name, (x, y) in shown.items():
         assert anchors[name] == pytest.approx((-x, y), abs=0.2)
     user.until(lambda: user.session.setup.anchored)
+
+
+def test_a_model_is_sent_to_the_gateway(user, world, live, tmp_path):
+    sites = lattice(np.arange(21), np.arange(16))
+    history = 10 + np.random.default_rng(0).normal(size=(40, 2)) @ sites.T / 10
+    save_model(plan(history, 2, coords=sites), tmp_path / "model.npz")
+    world.extra = [{"node": name, "quantity": "damp", "value": 10.5} for name in ("T1", "A2")]
+    live()
+    user.menu("Send a model")
+    user.choose_path(tmp_path / "model.npz")
+    user.fill({"Quantity": "damp"})
+    user.until(lambda: user.map.shading)
+    assert user.map.shading.sites.raster.sites.shape == (16, 21)
+    assert user.map.readout.text().startswith("From ")

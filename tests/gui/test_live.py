@@ -109,6 +109,13 @@ def test_the_demo_shows_a_field_and_a_replan_is_accepted(user, tmp_path):
     user.click(planner.undo)
     user.until(lambda: not session.layout.targets)
     user.menu("Solve positions afresh")
+    user.press("Ctrl+G")
+    user.fill({})
+    user.until(lambda: session.playback)
+    user.menu("Export fields")
+    user.choose_path(tmp_path / "fields.csv")
+    user.until(lambda: user.window.notice.label.text().startswith("Saved"))
+    assert (tmp_path / "fields.csv").read_text().count("\n") > 1000
     user.press("Ctrl+W")
     assert user.window.start.isVisible()
     assert not user.window.notice.isVisible()

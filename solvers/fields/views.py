@@ -41,7 +41,7 @@ def _view(
     scale: float,
 ) -> View:
     noise, first = _CAUTION * residual + error, model.cycle_modes
-    outright = areas * (residual / (noise + 1e-300)) ** 2
+    outright = areas * residual**2 / ((residual + error) * noise + 1e-300)
     rest = float(model.areas @ (model.residual + model.unforeseen))
     weight = scale**-2
     return View.of(

@@ -10,13 +10,13 @@ import numpy as np
 from fieldfix.drivers.transports.broker import parse_address
 from fieldfix.runtime.editing import Editor
 from fieldfix.runtime.engine import Engine
-from fieldfix.runtime.engine.survey import Survey
 from fieldfix.runtime.gateway.wiring import wire_sources
 from fieldfix.runtime.link.access import Access
 from fieldfix.runtime.link.address import Address
 from fieldfix.runtime.outputs.publisher import Publisher
 from fieldfix.runtime.site import Login, Publish, Relay, Site, Source, load_site
 from fieldfix.runtime.store import Store
+from fieldfix.runtime.survey import Survey
 from fieldfix.runtime.updates import Setup
 from fieldfix.runtime.view import View
 from fieldfix.solvers.localization import expected_error

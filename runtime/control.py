@@ -148,8 +148,4 @@ def _cold_solve(solve: Callable[[], Floats], _progress: Progress) -> bytes:
 def _targets(proposal: Proposal) -> dict[str, XY]:
     """A site for a node yet to be added is called `new 1`, `new 2` and so on."""
     new = (f"new {number}" for number in range(1, len(proposal.moves) + 1))
-    return {
-        move.node or next(new): (round(move.target[0], 7), round(move.target[1], 7))
-        for move in proposal.moves
-        if move.target
-    }
+    return {move.node or next(new): move.target for move in proposal.moves if move.target}

@@ -39,18 +39,15 @@ class Editor:
         self._write(self._engine.state.undo[-1], "undo")
 
     def upload_model(self, quantity: str, data: bytes) -> None:
-        from fieldfix.runtime.models import load_framed
+        from fieldfix.runtime.models import load_model
 
         def check(path: Path) -> None:
             try:
-                model, frame = load_framed(path)
+                model = load_model(path)
             except ValueError as error:
                 raise ValueError(str(error).replace(str(path), "the upload")) from None
-            survey = self._engine.survey
-            if model.quantity not in ("", quantity) and model.quantity in survey.layout.fields:
+            if model.quantity != quantity and model.quantity in self._engine.mappers:
                 raise ValueError(f"that is a model of {model.quantity}, not of {quantity}")
-            if survey.stated and not frame.joins(survey.frame):
-                raise ValueError("the model and the site are in frames that no origin joins")
 
         self._write({"fields": {quantity: {"model": self._keep(data, ".npz", check)}}}, "edit")
 
@@ -86,6 +83,10 @@ class Editor:
         if allowed is not None and not allowed.issuperset(edited.paths):
             raise ValueError("an edit cannot name a file; upload it")
         configuration = self._configuration(edited, change)
+        # Besides spoiling the field, a fault would keep the gateway from starting again.
+        faults = set(self._engine.faults_with(configuration)) - set(self._engine.faults)
+        if faults:
+            raise ValueError(f"that would break {min(faults)}")
         with atomic(self._path) as draft:
             draft.write_text(text, encoding="utf-8")
         self._submit(configuration)

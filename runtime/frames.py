@@ -3,7 +3,9 @@
 Points are (n, 2) or (n, 3) arrays; a third column is height and passes through unchanged.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import cos, radians, sin
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +14,7 @@ from fieldfix.runtime.layout import Layout
 from fieldfix.solvers.arrays import Floats
 
 EARTH_RADIUS = 6_371_000.0
+REACH = 200_000.0  # metres from the origin; there the plane shortens lengths by 0.05%
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,18 @@ class Frame:
     def on_earth(self) -> bool:
         return self.geographic or self.origin is not None
 
+    def reaches(self, lonlat: Sequence[float]) -> bool:
+        """Whether the plane can stand for the ground there. The far side would fold onto it."""
+        if self.origin is None:
+            return False
+        (lon0, lat0), (lon, lat) = map(radians, self.origin), map(radians, lonlat[:2])
+        nearness = sin(lat0) * sin(lat) + cos(lat0) * cos(lat) * cos(lon - lon0)
+        return nearness >= cos(REACH / EARTH_RADIUS)
+
+    def in_plane(self, point: Sequence[float]) -> bool:
+        """Whether ranges can be solved at this point of the frame."""
+        return not self.geographic or self.reaches(point)
+
     def to_metres(self, points: ArrayLike) -> Floats:
         return self._project(points) if self.geographic else np.array(points, float)
 
@@ -53,10 +68,16 @@ class Frame:
         """Two local frames are taken to be the same unless both have an origin."""
         return (self.on_earth and other.on_earth) or not (self.geographic or other.geographic)
 
+    def agrees(self, other: "Frame") -> bool:
+        """Whether the same numbers mean the same place in both."""
+        if self.geographic or other.geographic:
+            return self.geographic == other.geographic
+        return self == other or not (self.origin and other.origin)
+
     def convert(self, points: ArrayLike, to: "Frame") -> Floats:
         if not self.joins(to):
             raise ValueError("longitude and latitude cannot join a local frame with no origin")
-        if self == to or not (self.on_earth and to.on_earth):
+        if self.agrees(to):
             return np.array(points, float)
         return to.from_lonlat(self.to_lonlat(points))
 
@@ -131,5 +152,5 @@ def central_longitude(longitudes: ArrayLike) -> float:
 
 def _turn(bearing: float) -> Floats:
     """Takes (x, y) in a frame with this bearing to (east, north)."""
-    cos, sin = np.cos(np.radians(bearing)), np.sin(np.radians(bearing))
-    return np.array([[cos, sin], [-sin, cos]])
+    angle = radians(bearing)
+    return np.array([[cos(angle), sin(angle)], [-sin(angle), cos(angle)]])

@@ -1,5 +1,6 @@
 """From the engine's nodes and models to proposed moves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
 from pathlib import Path
@@ -9,9 +10,9 @@ import numpy as np
 
 from fieldfix.runtime.commands import Replan
 from fieldfix.runtime.engine import Engine
-from fieldfix.runtime.engine.survey import Survey
 from fieldfix.runtime.frames import Frame
 from fieldfix.runtime.jobs import Progress
+from fieldfix.runtime.survey import Survey
 from fieldfix.runtime.updates import Move, Point, Proposal
 from fieldfix.solvers.arrays import Flags, Floats
 
@@ -41,17 +42,18 @@ class Problem:
         if not ready:
             name, mapper = next(iter(engine.mappers.items()))
             raise ValueError(f"there is no {name} field to plan for: {mapper.state.reason}")
-        frames = {mapper.frame for mapper in ready.values()}
-        if len(frames) > 1:
+        learned = [name for name, mapper in ready.items() if not mapper.state.prior]
+        frame = ready[learned[0]].frame if learned else survey.frame
+        if not all(frame.agrees(ready[name].frame) for name in learned):
             raise ValueError("the fields' models are in different frames, so no plan serves all")
         models: dict[str, FieldModel | Path] = {}
         nodes = {}
-        for quantity, mapper in ready.items():
-            assert mapper.model
-            path = survey.layout.fields[quantity].model
-            models[quantity] = (
-                engine.store.path(state.configuration.files[path]) if path else mapper.model
-            )
+        for quantity in dict.fromkeys([*learned, *ready]):  # targets are sites of the first model
+            path, prior = survey.layout.fields[quantity].model, ready[quantity].state.prior
+            if path:
+                models[quantity] = engine.store.path(state.configuration.files[path])
+            elif prior:
+                models[quantity] = prior.model(quantity, survey, frame)
             for name, sensor in state.sensors.by_quantity.get(quantity, {}).items():
                 place = state.positions.places[name]
                 if place.position and sensor.flag not in ("stuck", "excluded"):
@@ -60,7 +62,7 @@ class Problem:
                     nodes[name] = place.position[:2]
         if unknown := [name for name in request.stay if name not in state.roster.members]:
             raise ValueError(f"there is no node called {unknown[0]}")
-        return cls(request, survey, frames.pop(), models, nodes)
+        return cls(request, survey, frame, models, nodes)
 
     def solve(self, progress: Progress) -> Proposal:
         from fieldfix.runtime.models import load_model
@@ -86,7 +88,7 @@ class Problem:
         return Proposal(
             [
                 *(self._move(name, target) for name, target in targets),
-                *(Move(None, None, (x, y), None, None) for x, y in added),
+                *(Move(None, None, self._rounded(at), None, None) for at in added),
             ],
             dict(zip(self.models, result.before.tolist(), strict=True)),
             dict(zip(self.models, result.after.tolist(), strict=True)),
@@ -98,13 +100,18 @@ class Problem:
         )
 
     def _move(self, name: str, target: list[float]) -> Move:
-        (x, y), (to_x, to_y) = self.nodes[name], target
-        if isnan(to_x):
-            return Move(name, (x, y), None, None, None)
-        distance, bearing = self.survey.frame.course((x, y), target)
-        if distance < 0.01:  # no more than the round trip between frames leaves
-            return Move(name, (x, y), (x, y), 0.0, None)
-        return Move(name, (x, y), (to_x, to_y), distance, bearing)
+        start = self._rounded(self.nodes[name])
+        if isnan(target[0]):
+            return Move(name, start, None, None, None)
+        distance, bearing = self.survey.frame.course(start, target)
+        if distance < 0.01:  # no more than rounding and the trip between frames leave
+            return Move(name, start, start, 0.0, None)
+        return Move(name, start, self._rounded(target), distance, bearing)
+
+    def _rounded(self, point: Sequence[float]) -> tuple[float, float]:
+        """To a millimetre, since people read it in tables and the site file."""
+        digits = 8 if self.survey.frame.geographic else 3
+        return round(point[0], digits), round(point[1], digits)
 
     def _kept_out(self, model: "FieldModel") -> Flags:
         import shapely

@@ -17,7 +17,7 @@ from fieldfix.runtime.engine import EPOCH_S, Engine
 from fieldfix.runtime.engine.series import Recorder
 from fieldfix.runtime.inputs import Arrival, Checkpoint, Configure, Input, Notice, Tick
 from fieldfix.runtime.layout import Layout
-from fieldfix.runtime.log.reader import DAMAGE, log_span, read_log, segment_at
+from fieldfix.runtime.log.reader import DAMAGE, log_span, read_backward, read_log, segment_at
 from fieldfix.runtime.site import load_site
 from fieldfix.runtime.store import Store
 
@@ -93,7 +93,7 @@ class Recording:
             files = {name: self.store.borrow(site.parent / name) for name in layout.paths}
             self.settings = Configure(self.start, layout, files)
         if anchors:
-            base = self.settings or self._first_settings()
+            base = self.settings or self._last_settings()
             self.settings = replace(base, layout=with_anchors(base.layout, anchors))
 
     def engine(self, recorder: Recorder | None = None) -> Engine:
@@ -124,10 +124,9 @@ class Recording:
         )
         return ticked(engine, arrivals)
 
-    def _first_settings(self) -> Configure:
-        found = (record for record in read_log(self.path) if isinstance(record, Configure))
-        settings = (record for record in found if record.layout != Layout())
-        return replace(next(settings, Configure(0.0, Layout())), time=self.start)
+    def _last_settings(self) -> Configure:
+        found = (record for record in read_backward(self.path) if isinstance(record, Configure))
+        return replace(next(found, Configure(0.0, Layout())), time=self.start, change="load")
 
 
 def _csv(path: Path) -> list[Arrival]:

@@ -16,6 +16,8 @@ from fieldfix.runtime.log.reader import DAMAGE
 from fieldfix.runtime.view import field_sites, lonlats
 from fieldfix.solvers.arrays import Floats
 
+LISTED = 20  # nodes that a summary names
+
 Writer = Callable[[Engine], None]
 Cells = list[float | None]
 
@@ -54,14 +56,15 @@ def values_file(path: Path) -> Iterator[Writer]:
     """Each sensor value, what the other sensors make of it, and where it was measured."""
 
     def write(engine: Engine) -> None:
-        on_earth = lonlats({row.node: row.place for row in engine.judged if row.place}, engine)
+        rows = sorted(engine.judged, key=lambda row: row.time)
+        on_earth = lonlats({n: row.place for n, row in enumerate(rows) if row.place}, engine)
         add(
             [
                 *(round(row.time, 6), row.node, row.quantity, row.value, row.unit),
                 *(row.expected, row.flag, *_metres(row.place, engine)[:2]),
-                *_degrees(on_earth.get(row.node) if row.place else None),
+                *_degrees(on_earth.get(number)),
             ]
-            for row in sorted(engine.judged, key=lambda row: row.time)
+            for number, row in enumerate(rows)
         )
 
     columns = ["time", "node", "quantity", "value", "unit", "expected", "flag"]
@@ -73,31 +76,42 @@ def values_file(path: Path) -> Iterator[Writer]:
 def fields_file(path: Path, interval: float) -> Iterator[Writer]:
     """A frame whenever there are new values, at most once in `interval` seconds.
 
-    A field's sites can change on the way, so frames wait on disk and go onto the last ones.
+    It bears the time of its newest value. A field's sites can change on the way, so frames wait on
+    disk and go onto the last ones.
     """
     frames: list[tuple[float, dict[str, Layer]]] = []
     layers: dict[str, Layer] = {}
+    reasons: dict[str, str] = {}  # why each field last had no map
     output = write_fields(path, layers)  # refuses a wrong name now; reads the layers when entered
 
     def write(engine: Engine) -> None:
-        if not engine.judged or engine.time < (frames[-1][0] + interval if frames else -inf):
+        time = max(
+            (row.time for row in engine.judged if row.quantity in engine.mappers), default=-inf
+        )
+        last = frames[-1][0] if frames else -inf
+        if time <= last or time < last + interval:
             return
         frame = {}
         for name, mapper in engine.mappers.items():
             if estimate := mapper.estimate:
-                sites, unit = field_sites(mapper, engine), engine.survey.units[name] or None
+                sites, unit = field_sites(mapper, engine), engine.unit(name) or None
                 old = layers.get(name)
                 if not (old and old.unit == unit and np.array_equal(old.coords, sites)):
                     layers[name] = Layer(sites, engine.survey.frame.geographic, unit)
                 frame[name] = layers[name]
                 np.save(spool, np.array([estimate.values, estimate.std], np.float32))
+            else:
+                reasons[name] = mapper.state.reason
         if frame:
-            frames.append((engine.time, frame))
+            frames.append((time, frame))
 
     with tempfile.TemporaryFile(dir=path.parent) as spool:
         yield write
         if not frames:
-            raise ValueError(f"{path} is not written: no field under [fields] ever had a map")
+            why = "; ".join(f"{name} never had a map: {text}" for name, text in reasons.items())
+            raise ValueError(
+                f"{path} is not written: {why or 'no field under [fields] got a value'}"
+            )
         spool.seek(0)
         with output as store:
             for time, frame in frames:
@@ -106,20 +120,27 @@ def fields_file(path: Path, interval: float) -> Iterator[Writer]:
 
 
 def summary(engine: Engine) -> Iterator[str]:
-    """What a user should know about the results, as the replay ends."""
-    state = engine.state
-    positions = state.positions
-    moving = {name: place for name, place in positions.places.items() if place.moves}
-    unplaced = {name: place.reason for name, place in moving.items() if not place.position}
-    placed = f"{len(moving) - len(unplaced)} of {len(moving)} moving nodes end with a position"
-    yield f"{placed}; {engine.recorder.flagged} readings were flagged"
-    yield from (f"{name}: {reason}" for name, reason in list(unplaced.items())[:20])
+    """What a user should know about the results, as the replay ends. Causes come first."""
+    state, survey = engine.state, engine.survey
+    positions, members = state.positions, state.roster.members
+    yield from survey.warnings
+    if unheard := [name for name in survey.anchors if members[name].heard is None]:
+        yield f"anchors never heard: {', '.join(unheard[:LISTED])}"
+        if len(unheard) == len(survey.anchors) and (
+            others := sorted(members.keys() - survey.names)
+        ):
+            yield f"ids must match exactly, and the readings use: {', '.join(others[:LISTED])}"
     if positions.indexed and not positions.anchored:
         yield "there are no anchors, so the positions are only relative to each other"
-    if unheard := [
-        name for name in engine.survey.anchors if state.roster.members[name].heard is None
-    ]:
-        yield f"anchors never heard: {', '.join(unheard[:20])}"
+    moving = {name: place for name, place in positions.places.items() if place.moves}
+    unplaced = {name: place.reason for name, place in moving.items() if not place.position}
+    if moving:
+        yield f"{len(moving) - len(unplaced)} of {len(moving)} moving nodes end with a position"
+    yield from (f"{name}: {reason}" for name, reason in list(unplaced.items())[:LISTED])
+    for quantity, field in state.maps.items():
+        if not field.sample:
+            yield f"{quantity} ends with no map: {field.reason}"
+    yield f"{engine.recorder.flagged} readings were flagged"
     if (positions.scale, positions.offset) != (1, 0):
         yield f"learned: range = {positions.scale:.4f} x distance {positions.offset:+.3f} m"
     yield from (

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from fieldfix.runtime.advice import geometry_warnings
 from fieldfix.runtime.engine import Engine
 from fieldfix.runtime.engine.mapping import Mapper
 from fieldfix.runtime.engine.places import Place
@@ -118,7 +117,7 @@ def snapshot(engine: Engine, sources: list[SourceState], now: float) -> Snapshot
     )
 
 
-def lonlats(places: dict[str, Place], engine: Engine) -> dict[str, tuple[float, float]]:
+def lonlats(places: dict[T, Place], engine: Engine) -> dict[T, tuple[float, float]]:
     """Of the nodes whose positions are tied to the Earth, with longitudes within 180 degrees."""
     frame, anchored = engine.survey.frame, engine.state.positions.anchored
     points = {
@@ -134,12 +133,6 @@ def lonlats(places: dict[str, Place], engine: Engine) -> dict[str, tuple[float, 
 
 def _setup(engine: Engine, anchored: bool) -> Setup:
     survey, configuration = engine.survey, engine.state.configuration
-    site = survey.layout.site
-    # Anchors in one plane are no fault once the nodes' height or side is known.
-    dim = 2 if site.side or site.tag_height is not None else 3
-    anchors = {
-        name: survey.frame.to_metres(at[:dim]).tolist() for name, at in survey.anchors.items()
-    }
     return Setup(
         layout=survey.layout,
         files=configuration.files,
@@ -147,7 +140,7 @@ def _setup(engine: Engine, anchored: bool) -> Setup:
         dim=survey.dim,
         anchored=anchored,
         can_undo=bool(engine.state.undo),
-        warnings=[*geometry_warnings(anchors), *engine.faults],
+        warnings=[*survey.warnings, *engine.faults],
     )
 
 
@@ -202,11 +195,10 @@ def _links(engine: Engine, now: float) -> list[LinkState]:
 
 def _field_state(mapper: Mapper, engine: Engine) -> FieldState:
     sensors = engine.state.sensors.by_quantity.get(mapper.quantity, {}).values()
-    used = [sensor for sensor in sensors if sensor.flag == "good"] if mapper.state.sample else []
     return FieldState(
-        unit=engine.survey.units[mapper.quantity] or (used[0].unit if used else ""),
+        unit=engine.unit(mapper.quantity),
         learned=bool(engine.survey.layout.fields[mapper.quantity].model),
-        sensors=len(used),
+        sensors=sum(sensor.flag == "good" for sensor in sensors) if mapper.state.sample else 0,
         expected_error=mapper.state.expected_error,
         reason="" if mapper.state.sample else mapper.state.reason or "no readings yet",
     )

@@ -22,12 +22,7 @@ from fieldfix.runtime.updates import Planning, Proposal
 @click.option("--spacing", type=click.FloatRange(0), default=0, help="Least metres between two.")
 @click.option("--radio-range", type=float, help="Keep every node localizable within these metres.")
 @click.option("--method", type=click.Choice(["auto", "rsspin"]), default="auto")
-@click.option(
-    "--model",
-    type=(str, FILE),
-    metavar="QUANTITY FILE",
-    help="Upload this model first.",
-)
+@click.option("--model", type=(str, FILE), metavar="QUANTITY FILE", help="Upload it first.")
 @click.option("-o", "--output", type=OUTPUT, help="The moves, as CSV.")
 @click.option("--accept", "act", flag_value="accept", help="Accept the waiting proposal.")
 @click.option("--discard", "act", flag_value="discard", help="Discard the waiting proposal.")

@@ -75,9 +75,8 @@ def replay(
             engine.apply(item)
             if type(item) is Tick:
                 if speed:
-                    time.sleep(
-                        max(began + (item.time - recording.start) / speed - time.monotonic(), 0)
-                    )
+                    due = began + (item.time - recording.start) / speed
+                    time.sleep(max(due - time.monotonic(), 0))
                 for write in writers:
                     write(engine)
     for line in results.summary(engine):

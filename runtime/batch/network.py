@@ -11,9 +11,8 @@ import numpy as np
 from fieldfix.drivers.files.series.base import index
 from fieldfix.drivers.readings import Position, Range, Reading, Signal, Value
 from fieldfix.drivers.units import convert, converts
-from fieldfix.runtime.engine.positions import GPS_STD
-from fieldfix.runtime.engine.survey import Survey
 from fieldfix.runtime.layout import Layout
+from fieldfix.runtime.survey import GPS_STD, Survey
 from fieldfix.solvers.arrays import Floats, Indices
 
 log = logging.getLogger(__name__)
@@ -53,8 +52,10 @@ def gather(
     if kind is Range and kinds[Signal]:
         log.warning("%s: used the ranges, and not %d signal strengths", source, len(kinds[Signal]))
     reports = [report for report in kinds[Position] if isinstance(report, Position)]
-    heard = {names_of.get(r.node, r.node): r.position for r in reports if r.anchor and r.position}
+    heard = {r.node: r.position for r in reports if r.anchor and r.position}
     survey = Survey(layout, heard, next((r.lonlat for r in reports if r.lonlat), None), {})
+    if survey.unsurveyed:
+        raise ValueError(f"{source}: {survey.warnings[-1]}")
     if survey.anchors and dim not in (None, survey.dim):
         raise ValueError(f"the anchors have {survey.dim} coordinates, so --dim cannot be {dim}")
     dim = dim or survey.dim

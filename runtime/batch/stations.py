@@ -12,6 +12,7 @@ from fieldfix.drivers.files.nodes import read_nodes
 from fieldfix.drivers.files.series.base import Array, History
 from fieldfix.runtime.frames import Frame
 from fieldfix.runtime.layout import Layout
+from fieldfix.runtime.survey import Survey
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 
 log = logging.getLogger(__name__)
@@ -42,8 +43,6 @@ def read_points(path: Path, frame: Frame) -> dict[str, Floats]:
 
 def stated_points(layout: Layout) -> dict[str, Floats]:
     """Where the site file puts its anchors and still nodes, under their aliases too."""
-    from fieldfix.runtime.engine.survey import Survey
-
     survey = Survey(layout, {}, None, {})
     stated = {device: survey.stated.get(name) for device, name in survey.names.items()}
     return {device: np.array(point[:2]) for device, point in stated.items() if point}

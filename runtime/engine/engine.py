@@ -15,13 +15,12 @@ from fieldfix.runtime.engine.roster import Member
 from fieldfix.runtime.engine.sensors import Judged
 from fieldfix.runtime.engine.series import Recorder
 from fieldfix.runtime.engine.state import State, decode, encode
-from fieldfix.runtime.engine.survey import Survey
 from fieldfix.runtime.engine.zones import Zones
 from fieldfix.runtime.frames import Frame
 from fieldfix.runtime.inputs import Arrival, Checkpoint, Configure, Input, Tick
-from fieldfix.runtime.layout import MAX_NODES
 from fieldfix.runtime.site import difference
 from fieldfix.runtime.store import Store
+from fieldfix.runtime.survey import Survey
 
 if TYPE_CHECKING:
     from fieldfix.solvers.fields import FieldModel
@@ -32,6 +31,7 @@ FIELD_S = 1.0  # between two maps, at the least
 AGEING_S = 30.0  # and at the most, since old readings count for less
 TIDY_S = 2.0
 KEPT_EDITS = 50
+MAX_HEARD_ANCHORS = 1_000
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +72,19 @@ class Engine:
     def faults(self) -> list[str]:
         """Why each field that cannot work cannot."""
         return [f"fields.{name}: {each.fault}" for name, each in self.mappers.items() if each.fault]
+
+    def faults_with(self, configuration: Configure) -> list[str]:
+        """The faults that there would be with these settings. It changes nothing."""
+        trial = Engine(self.store)
+        trial.state.heard_anchors = self.state.heard_anchors
+        trial.state.first_lonlat = self.state.first_lonlat
+        trial.state.configuration, trial._models = configuration, self._models
+        trial._build()
+        return trial.faults
+
+    def unit(self, quantity: str) -> str:
+        """Of a field."""
+        return self.state.sensors.unit(quantity, self.survey)
 
     def apply(self, item: Input) -> None:
         """A fault in a solver becomes an alarm, and solving starts afresh."""
@@ -164,12 +177,13 @@ class Engine:
         for quantity, mapper in self.mappers.items():
             sensors = state.sensors.by_quantity.get(quantity, {})
             try:
-                mapper.refresh(now, sensors, state.positions.anchored)
+                if state.sensors.dirty or not mapper.age(now):
+                    mapper.refresh(now, sensors, self.unit(quantity), state.positions.anchored)
             except Exception as error:  # noqa: BLE001, as positions must outlive a field
                 self._alarm(error)
                 state.maps[quantity] = MapState(reason="its solver failed")
                 self._build()
-        self.judged = state.sensors.record(self.recorder)
+        self.judged = state.sensors.record(self.survey, self.recorder)
 
     def _alarm(self, error: Exception) -> None:
         journal = self.state.journal
@@ -186,25 +200,35 @@ class Engine:
         return member
 
     def _take_value(self, reading: Value, time: float, utc: float | None) -> None:
-        if member := self._hear(reading.node):
-            state = self.state
-            state.sensors.take(member.name, reading, time, utc, self.survey, state.journal)
-            if reading.quantity == "depth" and converts(unit := reading.unit or "m", "m"):
-                self.positions.take_depth(member, convert(reading.value, unit, "m"))
+        state, member = self.state, self._hear(reading.node)
+        if not member:
+            return
+        sensor = state.sensors.take(
+            member.name, reading, time, utc, state.roster, self.survey, state.journal
+        )
+        if sensor and reading.quantity == "depth" and converts(unit := sensor.unit or "m", "m"):
+            self.positions.take_depth(member, convert(sensor.value, unit, "m"))
 
     def _survey_from(self, arrivals: list[Arrival]) -> None:
         """Take what devices state about the site itself: its anchors, and where on Earth it is."""
-        state, survey, changed = self.state, self.survey, False
+        state, anchors, changed = self.state, self.state.heard_anchors, False
         for reading in (r for each in arrivals for r in each.readings if type(r) is Position):
-            name = survey.names.get(reading.node, reading.node)
-            if reading.lonlat and state.first_lonlat is None:
+            if reading.lonlat and state.first_lonlat is None and not self._bound_to_metres():
                 state.first_lonlat, changed = reading.lonlat, True
-            elif reading.anchor and reading.position and not survey.frame.geographic:
-                known = state.heard_anchors
-                if known.get(name) != reading.position and len(known) < MAX_NODES // 10:
-                    known[name], changed = reading.position, True
+            elif reading.anchor and reading.position and not self.survey.frame.geographic:
+                known = anchors.get(reading.node)
+                if known != reading.position and (known or len(anchors) < MAX_HEARD_ANCHORS):
+                    anchors[reading.node], changed = reading.position, True
         if changed:
             self._resurvey()
+
+    def _bound_to_metres(self) -> bool:
+        """A stray GPS fix must not turn a site geographic once it has worked in metres."""
+        if self.survey.frame.on_earth:
+            return False
+        models = (entry for entry in self._models.values() if isinstance(entry, tuple))
+        members = self.state.roster.members.values()
+        return any(not frame.on_earth for _, frame in models) or any(m.report for m in members)
 
     def _tidy(self, now: float) -> None:
         state = self.state
@@ -218,10 +242,10 @@ class Engine:
         state = self.state
         self.positions.forget(members)
         for member in members:
-            del state.roster.members[member.name]
+            state.roster.remove(member)
             state.positions.places.pop(member.name, None)
         self.links.prune(self.time)
-        state.sensors.prune(self.time, state.roster.members, state.journal)
+        state.sensors.prune(self.time, state.roster, state.journal)
 
     def _configure(self, new: Configure) -> None:
         state, old = self.state, self.state.configuration
@@ -234,26 +258,34 @@ class Engine:
                 state.journal.note("info", "edit", f"edited: {', '.join(sorted(changed))}")
         else:  # an undo must never take back what someone typed into the file
             state.undo = state.undo[:-1] if new.change == "undo" else []
-        state.targets.change(old.layout.targets, new.layout.targets, state.journal)
-        for quantity in list(state.maps):
+        state.targets.change(old.layout.targets, new.layout.targets, state.proposal, state.journal)
+        for quantity, field in list(state.maps.items()):
             if _model_hash(new, quantity) != _model_hash(old, quantity):
                 del state.maps[quantity]
-            elif new.layout.targets != old.layout.targets:
-                state.maps[quantity].best, state.maps[quantity].suggestion = [], ""
-            elif new.layout.site.outline != old.layout.site.outline:
-                state.maps[quantity].prior = state.maps[quantity].sample = None
+                continue
+            if new.layout.targets != old.layout.targets:
+                field.best, field.suggestion = [], ""
+            if new.layout.site.outline != old.layout.site.outline:
+                field.prior = field.sample = None
         state.configuration = new
         self._resurvey()
 
     def _resurvey(self) -> None:
-        state, old = self.state, self.survey
+        state, old, was_anchored = self.state, self.survey, self.state.positions.anchored
         self._build()
-        if (self.survey.dim, self.survey.frame.geographic) != (old.dim, old.frame.geographic):
+        new = self.survey
+        reframed = not new.frame.agrees(old.frame)
+        if reframed:
+            self.positions.reframe()
+            state.paths.points, state.proposal = {}, None
+        new_plane = new.frame.geographic and new.frame != old.frame
+        if reframed or new_plane or new.dim != old.dim:
             self._start_afresh()
-        self._forget(state.roster.configure(self.survey, self.time))
+        self._forget(state.roster.configure(new, self.time))
         self.positions.configure()
         self.positions.show_stated()
-        state.sensors.restate(state.positions.places)
+        newly_anchored = state.positions.anchored and not was_anchored
+        state.sensors.restate(state.positions.places, reframed or newly_anchored)
 
     def _start_afresh(self) -> None:
         state = self.state

@@ -9,7 +9,7 @@ from fieldfix.drivers.readings import Range, Signal
 from fieldfix.runtime.engine.journal import Journal
 from fieldfix.runtime.engine.roster import Member, Roster
 from fieldfix.runtime.engine.series import Recorder, series_key
-from fieldfix.runtime.engine.survey import Survey
+from fieldfix.runtime.survey import Survey
 from fieldfix.solvers.arrays import Flags, Floats
 
 MAX_LINKS = 300_000

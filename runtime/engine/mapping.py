@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fieldfix.runtime.engine.journal import Journal
 from fieldfix.runtime.engine.prior import Prior
 from fieldfix.runtime.engine.sensors import Sensor
-from fieldfix.runtime.engine.survey import Survey
 from fieldfix.runtime.frames import Frame
+from fieldfix.runtime.survey import Survey
 from fieldfix.solvers.arrays import Floats
 
 if TYPE_CHECKING:
@@ -74,8 +75,9 @@ class Mapper:
 
     @cached_property
     def model(self) -> "FieldModel | None":
-        prior = self.state.prior
-        return self._learned or (prior.model(self.quantity, self._survey) if prior else None)
+        if prior := self.state.prior:
+            return prior.model(self.quantity, self._survey, self.frame)
+        return self._learned
 
     @cached_property
     def estimate(self) -> "Estimate | None":
@@ -91,11 +93,21 @@ class Mapper:
             accuracy=np.array(sample.accuracy),
         )
 
-    def refresh(self, now: float, sensors: Mapping[str, Sensor], anchored: bool) -> None:
+    def age(self, now: float) -> bool:
+        """Where nothing but the time has changed, that will do in place of `refresh`."""
+        state, sample = self.state, self.state.sample
+        if not sample or state.scored < sample.time:
+            return False
+        ages = [age + now - sample.time for age in sample.ages]
+        state.sample, state.scored = replace(sample, time=now, ages=ages), now
+        self.__dict__.pop("estimate", None)
+        return True
+
+    def refresh(self, now: float, sensors: Mapping[str, Sensor], unit: str, anchored: bool) -> None:
         state = self.state
         state.sample = None
         self.__dict__.pop("estimate", None)
-        usable = {name: s for name, s in sensors.items() if self._admit(name, s, anchored)}
+        usable = {name: s for name, s in sensors.items() if self._admit(name, s, unit, anchored)}
         at = self._in_model_frame(usable)
         if usable and not self._learned:
             self._refit(now, at, usable)
@@ -123,13 +135,12 @@ class Mapper:
         if now - state.scored >= SCORE_S:
             self._score(now, at[[sensor.flag == "good" for sensor in usable.values()]])
 
-    def _admit(self, name: str, sensor: Sensor, anchored: bool) -> bool:
-        unit = self._survey.units[self.quantity]
+    def _admit(self, name: str, sensor: Sensor, unit: str, anchored: bool) -> bool:
         if (name, self.quantity) in self._survey.excluded_sensors:
             sensor.flag, sensor.reason, sensor.expected = "excluded", "it is excluded", None
         elif self.fault:
             _set_aside(sensor, self.fault)
-        elif unit and sensor.unit != unit:
+        elif unit and sensor.unit not in ("", unit):
             _set_aside(sensor, f"its readings are in {sensor.unit}, and the field is in {unit}")
         elif not sensor.place:
             _set_aside(sensor, "it had no position when it measured")

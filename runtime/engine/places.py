@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from fieldfix.runtime.engine.roster import Member
-from fieldfix.runtime.engine.survey import Survey
+from fieldfix.runtime.survey import Survey
 from fieldfix.runtime.updates import Point
 from fieldfix.solvers.tracking import Track
 

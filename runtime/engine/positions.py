@@ -17,13 +17,14 @@ from fieldfix.runtime.engine.places import (
     solved_places,
     stated_places,
 )
-from fieldfix.runtime.engine.roster import Member, Pace, Report, Roster
+from fieldfix.runtime.engine.roster import Member, Report, Roster
 from fieldfix.runtime.engine.series import Recorder
-from fieldfix.runtime.engine.survey import Survey
+from fieldfix.runtime.survey import GPS_STD, Survey
+from fieldfix.runtime.updates import Point
 from fieldfix.solvers.arrays import Floats, Indices
 from fieldfix.solvers.tracking import Track, Tracker
 
-GPS_STD = 3.0  # metres, where neither the receiver nor the site file gives one
+SHARED_SPOT_STD = 0.01  # of a second node on one mast, since exact anchors must differ
 DEFER_ABOVE = 300  # nodes in a cold solve that would hold up live positions
 
 
@@ -62,42 +63,46 @@ class Positions:
         """Tell the tracker what is stated about the nodes that it has."""
         survey, site = self._survey, self._survey.layout.site
         self._index(self._roster.members[name] for name in survey.anchors)
-        anchors, stds, heights = {}, {}, {}
+        anchors: dict[int, Floats] = {}
+        stds, heights, taken = {}, {}, set()
         for index, name in enumerate(self.state.indexed):
             if name is None:
                 continue
             point = survey.stated.get(name, ())
-            if len(point) >= survey.dim:
+            if len(point) >= survey.dim and survey.frame.in_plane(point):
                 anchors[index] = survey.frame.to_metres(point[: survey.dim])
-                if std := survey.node(name).std:
+                spot = tuple(anchors[index])
+                if std := survey.node(name).std or (SHARED_SPOT_STD if spot in taken else None):
                     stds[index] = std
+                else:
+                    taken.add(spot)
             elif (height := self._height(self._roster.members[name])) is not None:
                 heights[index] = height
         self.state.anchored = bool(anchors)  # or once a GPS position is fused
+        side = site.side if survey.dim == 3 else None  # anchors with heights may yet be heard
         self.tracker.configure(
-            anchors=anchors, anchor_std=stds, heights=heights, side=site.side, speed=site.speed
+            anchors=anchors, anchor_std=stds, heights=heights, side=side, speed=site.speed
         )
 
     def take_report(self, member: Member, reading: Position, time: float) -> None:
         survey, frame = self._survey, self._survey.frame
-        if reading.lonlat and frame.on_earth:
-            point = survey.on_map(frame.from_lonlat(reading.lonlat))
-        elif reading.position and not frame.geographic:
-            point = np.array(reading.position)
-        else:
-            kind = "longitude and latitude, but no site origin" if reading.lonlat else "metres"
-            return self._journal.ignore(f"position in another frame: {kind}")
-        pace = member.report.pace if member.report else Pace(time)
+        try:
+            point = _reported_point(reading, survey)
+        except ValueError as error:
+            self._journal.ignore(f"position in another frame: {error}")
+            return
+        pace = member.report.pace if member.report else self._roster.pace(member.name, "", time)
         if time < pace.time:
-            return self._journal.ignore("late")
+            self._journal.ignore("late")
+            return
         pace.mark(time)
         std = reading.std or survey.node(member.name).std or (GPS_STD if reading.lonlat else None)
-        member.report = Report(tuple(point.tolist()), std, pace)
+        member.report = Report(point, std, pace)
         # With no stated accuracy, it is a kit's own fit to the ranges that the tracker also gets.
-        if std and member.index is not None and member.name not in survey.stated:
+        free = member.name not in survey.stated
+        if std and free and member.index is not None and frame.in_plane(point):
             self.tracker.observe(member.index, time, frame.to_metres(point)[: survey.dim], std)
             self.state.anchored = True
-        return None
 
     def take_depth(self, member: Member, depth: float) -> None:
         member.depth = depth
@@ -117,6 +122,12 @@ class Positions:
             self._learn(track)
             solved = solved_places(track, self._survey)
         self._place(now, solved)
+
+    def reframe(self) -> None:
+        """Forget the positions that were given in a frame that no longer holds."""
+        self.state.places = {}
+        for member in self._roster.members.values():
+            member.report = None
 
     def show_stated(self) -> None:
         """Bring the places up to date with the layout, without solving."""
@@ -197,12 +208,14 @@ class Positions:
             self.job, state.solving = job, True
 
     def _place(self, now: float, solved: list[Place]) -> None:
-        state, places = self.state, {}
+        state, frame, places = self.state, self._survey.frame, {}
         for name, member in self._roster.members.items():
             place = self._stated.get(name)
             if place is None:
                 index = member.index
                 own = solved[index] if index is not None and index < len(solved) else None
+                if own and member.report and not frame.in_plane(member.report.position):
+                    own = None
                 place = moving_place(member, own, now, state.anchored)
                 self._tell(name, state.places.get(name), place)
             elif name in state.suspects:
@@ -217,6 +230,19 @@ class Positions:
         elif before and place.position and not before.position and name in self.state.lost:
             self.state.lost.remove(name)
             self._journal.note("info", "node", f"{name} has a position again", name)
+
+
+def _reported_point(reading: Position, survey: Survey) -> Point:
+    """Raises ValueError, saying what the position is in, if the site's frame cannot hold it."""
+    frame = survey.frame
+    if reading.lonlat and (frame.geographic or frame.reaches(reading.lonlat)):
+        return tuple(survey.on_map(frame.from_lonlat(reading.lonlat)).tolist())
+    if reading.position and not frame.geographic:
+        return tuple(map(float, reading.position))
+    if not reading.lonlat:
+        raise ValueError("metres")
+    fault = "too far from the site's origin" if frame.origin else "no site origin"
+    raise ValueError(f"longitude and latitude, but {fault}")
 
 
 def _residuals(batch: Batch, track: Track) -> Floats:

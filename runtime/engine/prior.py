@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import Struct
 
-from fieldfix.runtime.engine.survey import Survey
+from fieldfix.runtime.frames import Frame
+from fieldfix.runtime.survey import Survey
 from fieldfix.solvers.arrays import Flags, Floats
 
 if TYPE_CHECKING:
@@ -52,14 +53,14 @@ class Prior(Struct):
         changed = abs(len(at) - self.sensors) > 0.2 * self.sensors
         return changed or now - self.time >= REFIT_S or not (self.outlined or self._holds(at))
 
-    def model(self, quantity: str, survey: Survey) -> "FieldModel":
+    def model(self, quantity: str, survey: Survey, frame: Frame) -> "FieldModel":
         from fieldfix.solvers.fields import prior_model
 
         return prior_model(
-            self._grid(survey),
-            np.array(self.at),
+            survey.frame.convert(self._grid(survey), frame),
+            survey.frame.convert(self.at, frame),
             np.array(self.values),
-            geographic=survey.frame.geographic,
+            geographic=frame.geographic,
             quantity=quantity,
             unit=survey.units[quantity],
         )

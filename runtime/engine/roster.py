@@ -5,12 +5,13 @@ from math import exp
 from msgspec import Struct
 
 from fieldfix.runtime.engine.journal import Journal
-from fieldfix.runtime.engine.survey import Survey
 from fieldfix.runtime.layout import MAX_NODES
+from fieldfix.runtime.survey import Survey
 from fieldfix.runtime.updates import Point
 
 PATIENCE_S = 120.0, 3 * 86_400.0  # least and most silence before an unnamed node is forgotten
 MAX_STRANGERS = 200
+MAX_UNPACED = 5_000
 RATE_WINDOW_S = 10.0
 
 
@@ -53,6 +54,24 @@ class Roster(Struct):
     members: dict[str, Member] = {}
     strangers: list[str] = []  # heard lately, but not on the allow-list
     counted: float = 0.0
+    # When what came only once did, by node and quantity, so that a monthly pace can be learned.
+    unpaced: dict[tuple[str, str], float] = {}
+
+    def pace(self, name: str, quantity: str, time: float) -> Pace:
+        """For something newly reported. The quantity of a position is empty."""
+        return Pace(min(self.unpaced.pop((name, quantity), time), time))
+
+    def keep_pace(self, name: str, quantity: str, pace: Pace) -> None:
+        """Of something that is being forgotten."""
+        if pace.interval is None:
+            self.unpaced[name, quantity] = pace.time
+            if len(self.unpaced) > MAX_UNPACED:
+                del self.unpaced[next(iter(self.unpaced))]
+
+    def remove(self, member: Member) -> None:
+        del self.members[member.name]
+        if member.report:
+            self.keep_pace(member.name, "", member.report.pace)
 
     def admit(self, device_id: str, survey: Survey, journal: Journal) -> Member | None:
         """The node that a device calls by this id, or None if its reading is to be ignored."""

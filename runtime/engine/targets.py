@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from fieldfix.runtime.engine.journal import Journal
 from fieldfix.runtime.engine.places import Place
-from fieldfix.runtime.engine.survey import Survey
 from fieldfix.runtime.layout import XY
+from fieldfix.runtime.survey import Survey
+from fieldfix.runtime.updates import Proposal
 
 NEAR = 0.5  # metres: always counts as arrived
 SHARE_LEFT = 0.05  # so does this share of the way
@@ -23,7 +24,10 @@ class Targets(Struct):
     pending: dict[str, Pending] = {}
     earlier: list[dict[str, XY]] = []  # the targets before each accepted plan
 
-    def change(self, old: dict[str, XY], new: dict[str, XY], journal: Journal) -> None:
+    def change(
+        self, old: dict[str, XY], new: dict[str, XY], proposal: Proposal | None, journal: Journal
+    ) -> None:
+        """A node that the `proposal` lets stay has no move to make, though it drifts meanwhile."""
         if new == old:
             return
         self.pending = {
@@ -31,6 +35,9 @@ class Targets(Struct):
             for name, at in new.items()
             if at != old.get(name) or name in self.pending
         }
+        for move in proposal.moves if proposal else ():
+            if move.distance == 0 and move.node in self.pending and move.target == new[move.node]:
+                del self.pending[move.node]
         if self.earlier and new == self.earlier[-1]:
             self.earlier.pop()
             journal.note("info", "plan", "the plan was undone")

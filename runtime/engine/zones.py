@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from fieldfix.runtime.engine.journal import Journal
 from fieldfix.runtime.engine.places import Place
-from fieldfix.runtime.engine.survey import Survey
 from fieldfix.runtime.frames import metres_per_degree
+from fieldfix.runtime.survey import Survey
 
 DWELL_S = 1.0
 CHECK_S = 0.25
@@ -57,9 +57,10 @@ class Zones:
             was_within = np.fromiter(map(set(inside).__contains__, names), bool, len(names))
             for row in np.flatnonzero(within != was_within):
                 depth = shape.exterior.distance(shapely.Point(points[row] * metres))
-                # A zone narrower than the error must still be possible to enter.
-                margin = min(errors[row], shape.area / shape.length / 2) if within[row] else None
-                if depth > (errors[row] if margin is None else margin):
+                margin = errors[row]
+                if within[row]:  # a zone narrower than the error must still be possible to enter
+                    margin = min(margin, shape.area / shape.length / 2)
+                if depth > margin:
                     key = zone, names[row]
                     crossing[key] = state.crossing.get(key, now)
                     if now - crossing[key] >= DWELL_S:

@@ -1,5 +1,8 @@
+import sys
 import termios
+import time
 from itertools import count
+from math import inf
 
 import pytest
 from serial.tools.list_ports_common import ListPortInfo
@@ -9,6 +12,7 @@ from fieldfix.drivers.decoders import FORMATS
 from fieldfix.drivers.decoders.guess import guess_message, guess_stream
 from fieldfix.runtime.site import parse_site
 from tests.devices.samples import SAMPLES
+from tests.rig import PATIENCE
 
 KEY = "5f2c9ab07d41e6883c1bd09e47a6f215"
 
@@ -16,7 +20,21 @@ KEY = "5f2c9ab07d41e6883c1bd09e47a6f215"
 @pytest.fixture
 def brisk(monkeypatch):
     monkeypatch.setattr(sniffing, "LISTEN", 0.3)
-    monkeypatch.setattr(sniffing, "ANSWER", 0.5)
+
+
+@pytest.fixture
+def sniff_until(run_cli, monkeypatch):
+    """Runs `sniff`, whose time is up once it has shown all the `texts`. Gives its output."""
+
+    def sniff(texts, *words):
+        def clock():
+            shown = sys.stdout.buffer.getvalue().decode()
+            return inf if all(text in shown for text in texts) else time.monotonic()
+
+        monkeypatch.setattr(sniffing, "monotonic", clock)
+        return run_cli("sniff", *words, "--seconds", PATIENCE).output
+
+    return sniff
 
 
 def suggested(output, tmp_path):
@@ -48,10 +66,9 @@ def test_ports_are_listed_by_their_lasting_names(run_cli, device, monkeypatch):
     assert run_cli("sniff").output.startswith(f"{device.port}  ")
 
 
-@pytest.mark.usefixtures("brisk")
-def test_a_talking_device_is_shown_and_never_written_to(run_cli, device, animate, tmp_path):
+def test_a_talking_device_is_shown_and_never_written_to(sniff_until, device, animate, tmp_path):
     animate(lambda _: device.write(SAMPLES["trek1000"].data))
-    output = run_cli("sniff", device.port, "--seconds", 1.5).output
+    output = sniff_until(["T3 to A0"], device.port)
     assert any("mc 05" in line and "| T3 to A0: 3.000 m" in line for line in output.splitlines())
     [source] = suggested(output, tmp_path)
     assert (source.serial, source.format) == (str(device.port), "trek1000")
@@ -59,18 +76,18 @@ def test_a_talking_device_is_shown_and_never_written_to(run_cli, device, animate
 
 
 @pytest.mark.usefixtures("brisk")
-def test_the_speed_is_found(run_cli, device, animate, tmp_path):
+def test_the_speed_is_found(sniff_until, device, animate, tmp_path):
     def talk(_):
         right = termios.tcgetattr(device._near)[4] == termios.B4800
         device.write(SAMPLES["nmea"].data if right else b"\xf8\x80\x00\xfe")
 
     animate(talk)
-    [source] = suggested(run_cli("sniff", device.port, "--seconds", 3).output, tmp_path)
+    [source] = suggested(sniff_until(["| sensor"], device.port), tmp_path)
     assert (source.format, source.baud) == ("nmea", 4800)
 
 
 @pytest.mark.usefixtures("brisk")
-def test_a_modem_is_found_without_a_ping(run_cli, device, animate, tmp_path):
+def test_a_modem_is_found_without_a_ping(sniff_until, device, animate, tmp_path):
     asked = []
 
     def modem(_):
@@ -78,7 +95,7 @@ def test_a_modem_is_found_without_a_ping(run_cli, device, animate, tmp_path):
         device.write(b"#A001V21000\r\n" * (b"$?" in asked[-1]))
 
     animate(modem)
-    [source] = suggested(run_cli("sniff", device.port, "--seconds", 4).output, tmp_path)
+    [source] = suggested(sniff_until(["#A001"], device.port), tmp_path)
     assert (source.format, source.baud) == ("nm3", 9600)
     assert b"$P" not in b"".join(asked)
 
@@ -91,14 +108,14 @@ def test_passive_sniffing_of_a_silent_port(run_cli, device):
     assert device.read() == b""
 
 
-def test_a_given_format_takes_options(run_cli, device, animate):
+def test_a_given_format_takes_options(sniff_until, device, animate):
     animate(lambda _: device.send("50.0"))
     options = ["--option", "node=probe", "--option", 'columns=["temperature degF"]']
-    output = run_cli("sniff", device.port, "--format", "columns", *options, "--seconds", 1).output
+    output = sniff_until(["| probe"], device.port, "--format", "columns", *options)
     assert "probe: temperature 10 degC" in output
 
 
-def test_a_broker_with_several_formats_and_secrets(run_cli, broker, animate, tmp_path):
+def test_a_broker_with_several_formats_and_secrets(sniff_until, broker, animate, tmp_path):
     tags = count()
 
     def publish(_):
@@ -109,7 +126,7 @@ def test_a_broker_with_several_formats_and_secrets(run_cli, broker, animate, tmp
 
     broker.publish("notes", "connected")
     animate(publish)
-    output = run_cli("sniff", broker.url, "--seconds", 2).output
+    output = sniff_until(["to hall", "setup/", "notes", "9/ranges", "0/ranges"], broker.url)
     assert {(each.format, each.topic) for each in suggested(output, tmp_path)} == {
         ("json", "yard/+/ranges"),
         ("espresense", "espresense/devices/+/+"),

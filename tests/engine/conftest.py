@@ -1,11 +1,12 @@
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
 
-from fieldfix import plan, save_model
+from fieldfix import load_model, plan, save_model
 from fieldfix.drivers.readings import Range
 from fieldfix.runtime.engine import Engine
 from fieldfix.runtime.inputs import Arrival, Configure, Tick
@@ -79,4 +80,12 @@ def model_path(tmp_path_factory):
     history = temperature(coords, rng.normal(size=(200, 4))) + rng.normal(0, 0.02, (200, 336))
     path = tmp_path_factory.mktemp("model") / "temperature.npz"
     save_model(plan(history, 6, coords=coords, quantity="temperature", unit="degC"), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def sea_path(model_path):
+    """The same field, with each metre a thousandth of a degree."""
+    model, path = load_model(model_path), model_path.with_name("sea.npz")
+    save_model(replace(model, coords=model.coords / 1000 + (5, 52), geographic=True), path)
     return path

@@ -156,3 +156,31 @@ def test_a_large_cold_solve_runs_beside_the_engine_and_replays(gateway, device, 
             if row["x"]
         }
     assert max(math.dist(last[name], at) for name, at in truth.items()) < 0.05
+
+
+def test_a_change_that_would_keep_the_gateway_from_starting_is_refused(gateway, device, sea_path):
+    site = gateway(serial_source(device), "[site]\norigin = [5.0, 52.0]").start()
+    site.ask(commands.UploadModel("temperature", sea_path.read_bytes()))
+    with pytest.raises(ValueError, match="needs an origin"):
+        site.ask(commands.Edit({"site": {"origin": None}}))
+    assert load_site(site.site).site.origin == (5, 52)
+
+
+@pytest.mark.parametrize("place", ["", "[site]\norigin = [5.0, 52.0]"])
+def test_one_plan_serves_a_learned_and_an_interpolated_field(
+    place, gateway, device, sea_path, run_cli, tmp_path
+):
+    fields = f'[fields.salinity]\n[fields.temperature]\nmodel = "{sea_path}"'
+    site = gateway(serial_source(device), place, fields, anchors={}).start()
+    for name, (x, y) in HUDDLE.items():
+        device.send(
+            {"node": name, "lon": 5 + x / 1000, "lat": 52 + y / 1000},
+            {"node": name, "quantity": "temperature", "value": 12 + x / 20},
+            {"node": name, "quantity": "salinity", "value": 30 + y / 20},
+        )
+    eventually(lambda: [field.sensors for field in site.snapshot().fields.values()] == [4, 4])
+    result = run_cli("replan", site.url, "--spacing", 150)
+    assert "Expected salinity error" in result.output
+    proposal = latest(site, Planning).proposal
+    assert proposal.after["temperature"] < proposal.before["temperature"]
+    assert 100 < max(move.distance for move in proposal.moves) < 3_000

@@ -151,3 +151,43 @@ def test_a_fault_in_a_field_leaves_positions_alone(model_path, monkeypatch):
     bench.wait(1)
     bench.send(*values().values())
     assert worst_miss(bench) < 0.1
+
+
+def test_a_field_with_no_stated_unit_takes_the_first_and_converts_the_rest():
+    bench = Bench(**site())
+    readings = list(values().values())
+    for number, each in enumerate(readings):
+        each.value, each.unit = (each.value * 1.8 + 32, "degF") if number % 2 else (each.value, "C")
+    bench.send(*readings)
+    field = bench.snapshot.fields["temperature"]
+    assert (field.unit, field.sensors) == ("degC", 12)
+    assert worst_miss(bench) < 0.3
+
+
+def test_a_monthly_pace_is_learned_so_nodes_last_and_a_stuck_sensor_is_found(model_path):
+    bench = Bench(fields=site(model_path)["fields"])
+    for weights in np.random.default_rng(1).normal(size=(35, 4)):
+        readings = values(weights) | {"B4": Value("B4", "temperature", 12.0)}
+        places = (Position(name, at) for name, at in SPOTS.items())
+        bench.wait(30 * 86_400)
+        bench.send(*places, *readings.values())
+    assert worst_miss(bench, weights) < 0.2
+    bench.wait(29 * 86_400)
+    assert bench.node("B0").position == SPOTS["B0"]
+    assert bench.node("B4").values["temperature"].flag == "stuck"
+
+
+def test_old_readings_count_for_less_in_a_silence():
+    bench = Bench(**site())
+    bench.send(*values().values())
+    fresh = np.frombuffer(bench.update(FieldMap).std, np.float32)
+    bench.wait(40_000)
+    assert np.frombuffer(bench.update(FieldMap).std, np.float32).mean() > fresh.mean()
+
+
+def test_backlog_is_judged_before_its_sensor_is_found_silent():
+    bench = Bench(**site())
+    for stamp, then in (50.0, 1), (51.0, 600), (52.0, 0):
+        bench.send(Value("B0", "temperature", 12.0, time=stamp), then=then)
+    bench.wait(0.1)
+    assert [row.time for row in bench.engine.judged] == [2.0]

@@ -6,7 +6,8 @@ import pytest
 from fieldfix.drivers.readings import Position, Range, Value
 from fieldfix.runtime.engine import clocks, roster
 from fieldfix.runtime.frames import Frame
-from fieldfix.runtime.updates import Setup, Trails
+from fieldfix.runtime.inputs import Proposed
+from fieldfix.runtime.updates import Move, Proposal, Setup, Trails
 from fieldfix.solvers.tracking import Tracker
 from tests.engine.conftest import Bench, ranges
 from tests.rig import ANCHORS
@@ -203,3 +204,86 @@ def test_a_retained_message_still_says_where_an_anchor_stands():
     )
     assert {name: node.position for name, node in bench.snapshot.nodes.items()} == {"A": (1, 2)}
     assert bench.snapshot.ignored == {"retained": 1}
+
+
+def test_a_side_waits_for_anchors_with_heights():
+    bench = Bench(site={"side": "below"})
+    ceiling = {name: (*at, 3.0) for name, at in ANCHORS.items()}
+    bench.send(*(Position(name, at, anchor=True) for name, at in ceiling.items()))
+    bench.hold("T", (4, 5, 1), anchors=ceiling)
+    assert bench.node("T").position == pytest.approx((4, 5, 1), abs=0.05)
+
+
+def test_anchors_that_all_state_the_factory_position_are_not_used():
+    bench = Bench()
+    bench.send(*(Position(name, (0.0, 0.0, 0.0), anchor=True) for name in ANCHORS))
+    bench.hold("T", (4, 5))
+    assert "A0, A1, A2, A3 each state the same position" in bench.update(Setup).warnings[0]
+    bench.send(*(Position(name, at, anchor=True) for name, at in ANCHORS.items()))
+    bench.hold("T", (4, 5))
+    assert bench.node("T").position == pytest.approx((4, 5), abs=0.05)
+
+
+def test_two_radios_may_share_a_mast():
+    bench = Bench(anchors=ANCHORS, nodes={"twin": {"position": ANCHORS["A0"]}})
+    bench.hold("T", (4, 5), anchors=ANCHORS | {"twin": ANCHORS["A0"]})
+    assert bench.node("T").position == pytest.approx((4, 5), abs=0.05)
+
+
+def test_an_anchor_from_the_stream_can_be_renamed():
+    bench = Bench()
+    bench.send(*(Position(name, at, anchor=True) for name, at in ANCHORS.items()))
+    bench.configure("edit", nodes={"door": {"aliases": ["A0"]}})
+    bench.hold("T", (4, 5))
+    assert set(bench.snapshot.nodes) == {"T", "door", "A1", "A2", "A3"}
+    assert bench.node("door").basis == "anchor"
+
+
+def test_stated_positions_with_heights_make_a_site_3d():
+    masts = {name: (*at, 6.0 * (number % 2)) for number, (name, at) in enumerate(ANCHORS.items())}
+    bench = Bench(nodes={name: {"position": at} for name, at in masts.items()})
+    bench.hold("T", (4, 5, 1), anchors=masts)
+    assert bench.node("T").position == pytest.approx((4, 5, 1), abs=0.05)
+
+
+def test_floats_on_the_far_side_of_the_earth_stay_where_their_gps_says():
+    bench, floats = Bench(), {"F0": (5.0, 52.0), "F1": (170.0, -40.0), "F2": (170.001, -40.0)}
+    for _ in range(6):
+        fixes = (Position(name, lonlat=at) for name, at in floats.items())
+        bench.send(*fixes, Range("F1", "F2", 85.4), then=1)
+    assert {name: bench.node(name).lonlat for name in floats} == floats
+
+
+def test_a_stray_gps_fix_leaves_a_site_in_metres():
+    for site in {}, {"origin": (5, 52)}:
+        bench = Bench(site=site)
+        bench.send(Position("T", (4.0, 5.0)))
+        bench.send(Position("T", lonlat=(-175.0, -52.0)))
+        assert bench.node("T").position == (4, 5)
+        assert sum(bench.snapshot.ignored.values()) == 1
+
+
+def test_degrees_are_not_shown_as_metres_once_a_site_becomes_local():
+    bench = Bench()
+    bench.send(Position("F", lonlat=(5.0, 52.0)))
+    bench.configure("edit", anchors=ANCHORS)
+    bench.wait(2)
+    assert bench.node("F").position is None
+
+
+def test_a_depth_sensor_s_offset_counts_for_the_height():
+    level = {name: (*at, 0.0) for name, at in ANCHORS.items()}
+    bench = Bench(anchors=level, nodes={"T": {"sensors": {"depth": {"offset": 1.0}}}})
+    bench.send(Value("T", "depth", 4.0))
+    bench.hold("T", (4, 5, -3), anchors=level)
+    assert bench.node("T").position == pytest.approx((4, 5, -3), abs=0.05)
+
+
+def test_a_node_that_is_to_stay_has_no_pending_move_though_it_drifts():
+    bench, targets = Bench(anchors=ANCHORS), {"T": (4.0, 5.0), "U": (9.0, 9.0)}
+    moves = [Move("T", (4.0, 5.0), (4.0, 5.0), 0.0, None), Move("U", (5, 9), (9, 9), 4.0, 90.0)]
+    bench.apply(Proposed(0.0, Proposal(moves, {}, {}, {})))
+    bench.configure("edit", anchors=ANCHORS, targets=targets)
+    for _ in range(4):
+        bench.send(Position("T", (5.0, 5.0)), Position("U", (5.0, 9.0)), then=1)
+    assert [bench.node(name).to_target for name in targets] == [None, 4]

@@ -10,6 +10,7 @@ from fieldfix.drivers.files.output import write_csv
 from fieldfix.runtime import commands
 from fieldfix.runtime.engine import Engine
 from fieldfix.runtime.inputs import Arrival, Checkpoint, Configure, Tick
+from fieldfix.runtime.layout import Layout, Node
 from fieldfix.runtime.log.writer import write_log
 from fieldfix.runtime.player import Player
 from fieldfix.runtime.replay import Recording, resume, ticked
@@ -173,6 +174,7 @@ def test_values_and_fields_are_written(model_path, run_cli, tmp_path, learned):
     assert [(r["node"], r["x"]) for r in written if r["flag"] != "good"] == [("B4", "7.0")]
     with xarray.open_dataset(tmp_path / "field.nc") as dataset:
         middle = dataset.temperature.sel(x=10, y=8, method="nearest").to_numpy()
+        assert (dataset.time.to_numpy() == np.array(days).astype("datetime64[s]")).all()
     expected = [temperature([(10, 8)], WEIGHTS * (1 + day / 4))[0] for day in range(4)]
     assert middle == pytest.approx(expected, abs=0.2)
 
@@ -184,9 +186,22 @@ def test_bad_replays_get_a_plain_message_and_write_nothing(walk, run_cli, tmp_pa
         ([walk[0], "-o", walk[0]], "is also an input"),
         ([tmp_path / "junk.mcap", "-o", tmp_path / "out.csv"], "not a fieldfix log"),
         ([walk[0], "--fields", tmp_path / "out.txt"], "must end in .nc or .csv"),
-        ([walk[0], "--fields", tmp_path / "out.nc"], "no field under [fields]"),
+        ([walk[0], "--fields", tmp_path / "out.nc"], "no field under [fields] got a value"),
     ]:
         result = run_cli("replay", *words)
         assert result.exit_code
         assert message in result.output
     assert not list(tmp_path.glob("out*"))
+
+
+def test_a_replay_says_when_no_id_matches_an_anchor(walk, run_cli, tmp_path):
+    walk[1].write_text(walk[1].read_text().replace("A", "anchor"))
+    result = run_cli("replay", walk[0], "--anchors", walk[1], "-o", tmp_path / "out.csv")
+    assert "ids must match exactly, and the readings use: A0, A1" in result.output
+
+
+def test_new_anchors_join_the_last_settings_of_a_log(walk, tmp_path):
+    layouts = Layout(), Layout(anchors=ANCHORS), Layout(nodes={"T": Node(offset=0.2)})
+    write_log(tmp_path / "log", [Configure(float(n), layout) for n, layout in enumerate(layouts)])
+    layout = Recording(tmp_path / "log", anchors=walk[1]).settings.layout
+    assert (layout.anchors, layout.nodes["T"].offset) == (ANCHORS, 0.2)

@@ -1,11 +1,13 @@
 """What is stated about a site, by its layout and by its devices, in the form the engine uses."""
 
+from collections import Counter
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from fieldfix.drivers.units import canonical
-from fieldfix.runtime.frames import Frame, central_longitude, wrap
+from fieldfix.runtime.advice import geometry_warnings
+from fieldfix.runtime.frames import REACH, Frame, central_longitude, wrap
 from fieldfix.runtime.layout import Layout, Node
 from fieldfix.runtime.updates import Point
 from fieldfix.solvers.arrays import Floats
@@ -13,6 +15,7 @@ from fieldfix.solvers.arrays import Floats
 if TYPE_CHECKING:
     from fieldfix.solvers.fields import FieldModel
 
+GPS_STD = 3.0  # metres, where neither the receiver nor the site file gives one
 UNNAMED = Node()
 
 
@@ -33,13 +36,20 @@ class Survey:
         local = layout.site.frame or layout.site.origin or layout.anchors or stated or heard_anchors
         geographic = layout.geographic or (not local and (first_lonlat or grid_lonlat is not None))
         if geographic:
-            self.frame = Frame(True, self.frame.origin or first_lonlat)
+            self.frame, heard_anchors = Frame(True, self.frame.origin or first_lonlat), {}
         for name, node in nodes.items():
             if node.lonlat:
                 stated[name] = tuple(self.frame.from_lonlat(node.lonlat).tolist())
 
-        heard = {name: point for name, point in heard_anchors.items() if name not in stated}
-        self.dim = min(map(len, (layout.anchors or heard).values()), default=2)
+        aliases = {alias: name for name, node in nodes.items() for alias in node.aliases}
+        heard = {aliases.get(device, device): point for device, point in heard_anchors.items()}
+        given = stated | layout.anchors
+        heard = {name: point for name, point in heard.items() if name not in given}
+        # Kits leave the factory with every anchor at the same point.
+        spots = Counter([*heard.values(), *layout.anchors.values()])
+        self.unsurveyed = [name for name, point in heard.items() if spots[point] > 1]
+        heard = {name: point for name, point in heard.items() if spots[point] == 1}
+        self.dim = min(map(len, (layout.anchors or heard or stated).values()), default=2)
         heard = {name: point[: self.dim] for name, point in heard.items() if len(point) >= self.dim}
         self.anchors = heard | layout.anchors
         self.stated = {name: self._with_height(name, point) for name, point in stated.items()}
@@ -51,14 +61,31 @@ class Survey:
             window = longitudes if grid_lonlat is None else grid_lonlat[:, 0]
             self._longitude = central_longitude(window)
 
-        self.names = {alias: name for name, node in nodes.items() for alias in node.aliases}
-        self.names |= {name: name for name in (*nodes, *self.stated)}
+        self.names = aliases | {name: name for name in (*nodes, *self.stated)}
         self.excluded_links = {(min(link), max(link)) for link in layout.exclude.links}
         self.excluded_sensors = set(layout.exclude.sensors)
         self.units = {
             name: canonical((models[name].unit if name in models else "") or field.unit or "")
             for name, field in layout.fields.items()
         }
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is wrong with the anchors."""
+        site, frame = self.layout.site, self.frame
+        # Anchors in one plane are no fault once the nodes' height or side is known.
+        dim = 2 if site.side or site.tag_height is not None else 3
+        near = {name: at[:dim] for name, at in self.anchors.items() if frame.in_plane(at)}
+        found = geometry_warnings({name: frame.to_metres(at).tolist() for name, at in near.items()})
+        if far := [name for name in self.anchors if name not in near]:
+            reach = f"{REACH / 1000:.0f} km from the first"
+            found.append(f"anchors over {reach} are not used: {', '.join(far)}")
+        if self.unsurveyed:
+            found.append(
+                f"anchors {', '.join(self.unsurveyed)} each state the same position as another, "
+                "so they are not used: give their positions in the site file"
+            )
+        return found
 
     def node(self, name: str) -> Node:
         return self.layout.nodes.get(name, UNNAMED)

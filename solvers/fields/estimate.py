@@ -6,7 +6,7 @@ import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Singles
 from fieldfix.solvers.fields.posterior import Posterior
-from fieldfix.solvers.fields.screening import Screening, alike
+from fieldfix.solvers.fields.screening import Screening, alike, date_is_wrong
 from fieldfix.solvers.fields.stuck import stuck_readings
 
 
@@ -20,6 +20,7 @@ class Estimate:
     stuck: Flags  # one of a run of equal values, while the other sensors saw a change
     expected: Floats  # each reading as the other sensors predict it
     expected_std: Floats
+    date_ignored: bool  # the readings belie the season or hour given, as under a wrong clock
 
     def __init__(self, posterior: Posterior, readings: Floats, phases: Floats, reused: bool):
         """`phases` are the amplitudes of the cycle's modes, (time, 0) when there are no dates."""
@@ -28,6 +29,13 @@ class Estimate:
         baseline = sensors.mean + phases @ posterior.cycle[:, : phases.shape[1]].T
         usable = np.abs(series) < 1e30
         surprises = np.where(usable, series - baseline, 0)
+        self.date_ignored = False
+        if phases.size:
+            plain = np.where(usable, series - sensors.mean, 0)
+            undated = Screening(posterior.undated(), plain, usable)
+            if date_is_wrong(posterior, surprises, undated):
+                self.date_ignored, phases = True, phases[:, :0]
+                posterior, baseline, surprises = undated.posterior, sensors.mean, plain
         screening = Screening(posterior, surprises, usable)
         stuck = np.zeros(series.shape, bool)
         if len(series) > 1:

@@ -63,6 +63,9 @@ class Posterior:
         sensors = replace(self.sensors, blur=self.sensors.blur + extra)
         return Posterior(self.model, sensors, *self._circumstances)
 
+    def undated(self) -> "Posterior":
+        return Posterior(self.model, self.sensors, False, *self._circumstances[1:])
+
     @cached_property
     def precision(self) -> Floats:
         return np.asarray(np.linalg.inv(self.covariance), float)

@@ -8,6 +8,7 @@ from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.fields.posterior import Posterior
 
 WILD = 4.0  # standard deviations from its prediction that make a reading an outlier
+_DECISIVE = 15.0  # twice the log of a likelihood ratio
 _PRIOR_READINGS = 6  # the model's own error bars count as much as this many readings
 
 
@@ -19,7 +20,7 @@ class Screening:
     """
 
     def __init__(self, posterior: Posterior, surprises: Floats, usable: Flags) -> None:
-        self.posterior, self._surprises = posterior, surprises
+        self.posterior, self.surprises = posterior, surprises
         self.used = usable.copy()
         self.pulls = np.zeros(surprises.shape)  # precision . surprises, over the readings used
         self.expected = np.empty(surprises.shape)
@@ -79,7 +80,7 @@ class Screening:
     def _predict(self, steps: Indices) -> None:
         posterior, used = self.posterior, self.used[steps[0]]
         covariance = posterior.covariance
-        surprises = np.where(used, self._surprises[steps], 0)
+        surprises = np.where(used, self.surprises[steps], 0)
         if used.all():
             pulls = surprises @ posterior.precision
             variance = 1 / posterior.precision.diagonal()
@@ -98,7 +99,25 @@ class Screening:
         stated *= posterior.model.overconfidence
         std = np.sqrt(np.minimum(stated, covariance.diagonal() + posterior.unforeseen))
         self.pulls[steps], self.expected[steps], self.std[steps] = pulls, expected, std
-        self._misses[steps] = np.abs(self._surprises[steps] - expected)
+        self._misses[steps] = np.abs(self.surprises[steps] - expected)
+
+
+def date_is_wrong(dated: Posterior, surprises: Floats, undated: Screening) -> bool:
+    """Whether the readings are decisively likelier with the phase of the cycle left open.
+
+    `surprises` are from the cycle at the stated dates. Only readings sound without a date count.
+    """
+    evidence = 0.0
+    for steps in alike(undated.used):
+        used = undated.used[steps[0]]
+        among, stated = np.ix_(used, used), surprises[np.ix_(steps, used)]
+        covariances = dated.covariance[among], undated.posterior.covariance[among]
+        with_date = np.vecdot(np.linalg.solve(covariances[0], stated.T).T, stated)
+        without = np.vecdot(undated.pulls[steps], undated.surprises[steps])
+        scales = np.maximum(without / max(used.sum(), 1), 1)
+        freedom = np.diff(np.linalg.slogdet(covariances).logabsdet)[0]
+        evidence += np.minimum((with_date - without) / scales - freedom, 3 * _DECISIVE).sum()
+    return bool(evidence > _DECISIVE * len(surprises))
 
 
 def alike(patterns: Flags) -> Iterator[Indices]:

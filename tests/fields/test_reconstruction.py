@@ -165,3 +165,14 @@ def test_an_old_reading_is_held_against_the_cycle_of_its_own_time():
     estimate = model.reconstruct(readings, times=now, ages=np.full(6, age))
     assert estimate.expected == pytest.approx(readings, abs=1e-3)
     assert estimate.values == pytest.approx(model.baseline(now), abs=1e-3)
+
+
+def test_a_date_that_the_readings_belie_is_ignored():
+    sea = Sea(tide=3.0)
+    model = plan(sea.past, 10, times=sea.times[: sea.split])
+    for frame, time in zip(sea.future[:24, model.sites], sea.times[sea.split :], strict=False):
+        late = model.reconstruct(frame, times=time + 12 * 3600)
+        assert late.date_ignored
+        assert late.values == pytest.approx(model.reconstruct(frame).values, abs=1e-3)
+        frame[3] += 50
+        assert not model.reconstruct(frame, times=time).date_ignored

@@ -123,6 +123,10 @@ class Layout(Section):
         models = [field.model for field in self.fields.values() if field.model]
         return [*models, self.background.image] if self.background else models
 
+    @property
+    def keep_outs(self) -> list[Polygon]:
+        return [zone.polygon for zone in self.zones.values() if zone.keep_out]
+
     def _check_anchors(self) -> None:
         if len({len(point) for point in self.anchors.values()}) > 1:
             flat = min(self.anchors, key=lambda name: len(self.anchors[name]))

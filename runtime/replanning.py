@@ -106,7 +106,7 @@ class Problem:
         distance, bearing = self.survey.frame.course(start, target)
         if distance < 0.01:  # no more than rounding and the trip between frames leave
             return Move(name, start, start, 0.0, None)
-        return Move(name, start, self._rounded(target), distance, bearing)
+        return Move(name, start, self._rounded(target), round(distance, 3), round(bearing, 1))
 
     def _rounded(self, point: Sequence[float]) -> tuple[float, float]:
         """To a millimetre, since people read it in tables and the site file."""
@@ -119,10 +119,9 @@ class Problem:
         assert model.coords is not None
         sites = self._on_map(model.coords)
         inside = np.zeros(len(sites), bool)
-        for zone in self.survey.layout.zones.values():
-            if zone.keep_out:
-                corners = self.survey.on_map(np.array(zone.polygon))
-                inside |= shapely.intersects_xy(shapely.Polygon(corners), sites)
+        for polygon in self.survey.layout.keep_outs:
+            corners = self.survey.on_map(np.array(polygon))
+            inside |= shapely.intersects_xy(shapely.Polygon(corners), sites)
         return inside
 
     def _in_model_frame(self, points: list[Point]) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from fieldfix.drivers.files.fields import Layer, write_fields
 from fieldfix.drivers.files.output import csv_rows
 from fieldfix.runtime.engine import Engine
+from fieldfix.runtime.engine.mapping import Mapper
 from fieldfix.runtime.engine.places import Place
 from fieldfix.runtime.log.reader import DAMAGE
 from fieldfix.runtime.view import field_sites, lonlats
@@ -85,20 +86,14 @@ def fields_file(path: Path, interval: float) -> Iterator[Writer]:
     output = write_fields(path, layers)  # refuses a wrong name now; reads the layers when entered
 
     def write(engine: Engine) -> None:
-        time = max(
-            (row.time for row in engine.judged if row.quantity in engine.mappers), default=-inf
-        )
-        last = frames[-1][0] if frames else -inf
+        times = (row.time for row in engine.judged if row.quantity in engine.mappers)
+        time, last = max(times, default=-inf), frames[-1][0] if frames else -inf
         if time <= last or time < last + interval:
             return
         frame = {}
         for name, mapper in engine.mappers.items():
             if estimate := mapper.estimate:
-                sites, unit = field_sites(mapper, engine), engine.unit(name) or None
-                old = layers.get(name)
-                if not (old and old.unit == unit and np.array_equal(old.coords, sites)):
-                    layers[name] = Layer(sites, engine.survey.frame.geographic, unit)
-                frame[name] = layers[name]
+                frame[name] = layers[name] = _layer(mapper, engine, layers.get(name))
                 np.save(spool, np.array([estimate.values, estimate.std], np.float32))
             else:
                 reasons[name] = mapper.state.reason
@@ -109,9 +104,8 @@ def fields_file(path: Path, interval: float) -> Iterator[Writer]:
         yield write
         if not frames:
             why = "; ".join(f"{name} never had a map: {text}" for name, text in reasons.items())
-            raise ValueError(
-                f"{path} is not written: {why or 'no field under [fields] got a value'}"
-            )
+            why = why or "no field under [fields] got a value"
+            raise ValueError(f"{path} is not written: {why}")
         spool.seek(0)
         with output as store:
             for time, frame in frames:
@@ -149,6 +143,14 @@ def summary(engine: Engine) -> Iterator[str]:
     for event in state.journal.events:
         if event.level == "alarm" or event.kind == DAMAGE:
             yield event.text
+
+
+def _layer(mapper: Mapper, engine: Engine, old: Layer | None) -> Layer:
+    """The `old` one itself, unless the sites or the unit have changed."""
+    sites, unit = field_sites(mapper, engine), engine.unit(mapper.quantity) or None
+    if old and old.unit == unit and old.coords is not None and np.array_equal(old.coords, sites):
+        return old
+    return Layer(sites, engine.survey.frame.geographic, unit)
 
 
 def _moved(maps: Floats, old: Layer, new: Layer) -> Floats:

@@ -7,20 +7,24 @@ import click
 from fieldfix.cli.batch import FILE, OUTPUT
 from fieldfix.drivers.files.output import check_outputs
 from fieldfix.runtime import commands
+from fieldfix.runtime.layout import MAX_NODES
 from fieldfix.runtime.link.address import URL_VARIABLE
 from fieldfix.runtime.link.client import LinkClient, gateway_url
 from fieldfix.runtime.moves import write_moves
 from fieldfix.runtime.updates import Planning, Proposal
 
+COUNT = click.IntRange(0, MAX_NODES)
+RANGE = click.FloatRange(0, min_open=True)
+
 
 @click.command()
 @click.argument("url", required=False, envvar=URL_VARIABLE)
-@click.option("--sensors", type=click.IntRange(1), help="Sensors in all [default: those alive].")
-@click.option("--add", type=click.IntRange(0), default=0, help="Sensors to add.")
-@click.option("--move", type=click.IntRange(0), help="Move at most this many.")
+@click.option("--sensors", type=click.IntRange(1, MAX_NODES), help="In all [default: those alive].")
+@click.option("--add", type=COUNT, default=0, help="Sensors to add.")
+@click.option("--move", type=COUNT, help="Move at most this many.")
 @click.option("--stay", multiple=True, metavar="NODE", help="A node that stays; may be repeated.")
 @click.option("--spacing", type=click.FloatRange(0), default=0, help="Least metres between two.")
-@click.option("--radio-range", type=float, help="Keep every node localizable within these metres.")
+@click.option("--radio-range", type=RANGE, help="Keep every node localizable within these metres.")
 @click.option("--method", type=click.Choice(["auto", "rsspin"]), default="auto")
 @click.option("--model", type=(str, FILE), metavar="QUANTITY FILE", help="Upload it first.")
 @click.option("-o", "--output", type=OUTPUT, help="The moves, as CSV.")
@@ -48,7 +52,7 @@ def replan(
     request = commands.Replan(sensors, add, move, list(stay), spacing, radio_range, method)
     if act and (request != commands.Replan() or model or output):
         raise click.UsageError(f"--{act} goes alone; first run replan with the other options")
-    check_outputs([output], [model and model[1]])
+    check_outputs([output], [model and model[1], Path(url) if url else None])
     with LinkClient(gateway_url(url), [Planning]) as client:
         if act:
             command, done = ACTS[act]

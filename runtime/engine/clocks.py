@@ -64,8 +64,10 @@ class Clocks(Struct):
         return clock.place(stamp, arrival.time)
 
     def prune(self, heard: Container[str]) -> None:
-        """Some clocks outlast their nodes, since backlog comes after a silence."""
-        orphans = [key for key in self.by_stream if key[1] not in heard]
+        """`heard` holds ids and quantities. Some clocks outlast them: backlog follows a silence."""
+        orphans = [
+            key for key in self.by_stream if key[1] not in heard or (key[2] and key[2] not in heard)
+        ]
         for key in sorted(orphans, key=lambda key: self.by_stream[key].since)[:-KEPT_ORPHANS]:
             del self.by_stream[key]
         by_age = sorted(self.by_stream.items(), key=lambda item: item[1].since)

@@ -236,7 +236,7 @@ class Engine:
         state.roster.update_rates(now)
         self._forget(state.roster.silent(self.survey, now, state.sensors.names()))
         state.targets.update(state.positions.places, self.survey, state.journal)
-        state.clocks.prune({*state.roster.members, *self.survey.names})
+        state.clocks.prune({*state.roster.members, *self.survey.names, *state.sensors.by_quantity})
 
     def _forget(self, members: list[Member]) -> None:
         state = self.state
@@ -259,10 +259,11 @@ class Engine:
         else:  # an undo must never take back what someone typed into the file
             state.undo = state.undo[:-1] if new.change == "undo" else []
         state.targets.change(old.layout.targets, new.layout.targets, state.proposal, state.journal)
-        for quantity, field in list(state.maps.items()):
+        if new.layout.keep_outs != old.layout.keep_outs:  # the proposal may break the new rule
+            state.proposal = None
+        for quantity, field in state.maps.items():
             if _model_hash(new, quantity) != _model_hash(old, quantity):
-                del state.maps[quantity]
-                continue
+                state.maps[quantity], state.proposal = MapState(), None
             if new.layout.targets != old.layout.targets:
                 field.best, field.suggestion = [], ""
             if new.layout.site.outline != old.layout.site.outline:
@@ -279,7 +280,7 @@ class Engine:
             self.positions.reframe()
             state.paths.points, state.proposal = {}, None
         new_plane = new.frame.geographic and new.frame != old.frame
-        if reframed or new_plane or new.dim != old.dim:
+        if reframed or new_plane or new.dim != old.dim or (old.anchors and not new.anchors):
             self._start_afresh()
         self._forget(state.roster.configure(new, self.time))
         self.positions.configure()

@@ -5,7 +5,8 @@ import pytest
 
 from fieldfix import load_model, save_model
 from fieldfix.drivers.readings import Position, Value
-from fieldfix.runtime.updates import FieldMap, Grid, Planning
+from fieldfix.runtime.inputs import Proposed
+from fieldfix.runtime.updates import FieldMap, Grid, Planning, Proposal
 from fieldfix.solvers.fields import FieldModel
 from tests.engine.conftest import Bench, ranges, temperature
 from tests.rig import ANCHORS
@@ -191,3 +192,16 @@ def test_backlog_is_judged_before_its_sensor_is_found_silent():
         bench.send(Value("B0", "temperature", 12.0, time=stamp), then=then)
     bench.wait(0.1)
     assert [row.time for row in bench.engine.judged] == [2.0]
+
+
+def test_a_proposal_lapses_with_its_model_or_keep_out_zones(model_path):
+    zone = {"polygon": [(0, 0), (5, 0), (5, 5)]}
+    for edited, lapses in [
+        (site(zones={"dock": zone}), False),
+        (site(zones={"dock": zone | {"keep_out": True}}), True),
+        (site(model_path), True),
+    ]:
+        bench = Bench(**site())
+        bench.apply(Proposed(0.0, Proposal([], {}, {}, {})))
+        bench.configure("edit", **edited)
+        assert (bench.update(Planning).proposal is None) == lapses

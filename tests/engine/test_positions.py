@@ -177,11 +177,12 @@ def test_trails_hold_the_recent_path():
 def test_ids_that_keep_changing_leave_the_state_bounded(monkeypatch):
     monkeypatch.setattr(roster, "MAX_NODES", 50)
     monkeypatch.setattr(clocks, "KEPT_ORPHANS", 20)
+    monkeypatch.setattr(roster, "MAX_UNPACED", 20)
     bench, sizes = Bench(anchors=ANCHORS), []
     for number in range(600):
-        bench.send(
-            *ranges(f"{number:03}", HERE), Value(f"{number:03}", "x", 1.0, time=1.0), then=0.5
-        )
+        name, stamp = f"{number:03}", bench.time + 1
+        sweep = [Range(each.b, name, each.range, time=stamp) for each in ranges(name, HERE)]
+        bench.send(*sweep, Value(name, "x", 1.0, time=1.0), then=0.5)
         sizes.append(len(bench.engine.checkpoint().state))
     assert max(sizes[300:]) < 1.1 * max(sizes[:300])
     assert bench.snapshot.ignored == {}
@@ -287,3 +288,11 @@ def test_a_node_that_is_to_stay_has_no_pending_move_though_it_drifts():
     for _ in range(4):
         bench.send(Position("T", (5.0, 5.0)), Position("U", (5.0, 9.0)), then=1)
     assert [bench.node(name).to_target for name in targets] == [None, 4]
+
+
+def test_no_position_outlasts_the_anchors_that_gave_it_its_frame():
+    bench = Bench(anchors=ANCHORS)
+    bench.hold("T", (4, 5))
+    bench.configure("edit")
+    bench.wait(1.5)
+    assert bench.node("T").position is None

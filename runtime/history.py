@@ -102,7 +102,7 @@ def _during(part: History, selection: Selection, path: Path) -> History:
 
 def _read_log(path: Path, selection: Selection, progress: Progress) -> Samples:
     """Run the log through the engine, which places each value and knows the faulty ones."""
-    from fieldfix.runtime.replay import Recording
+    from fieldfix.runtime.recording import Recording
 
     recording = Recording(path)
     engine, span = recording.engine(), recording.end - recording.start or 1.0

@@ -10,7 +10,7 @@ from fieldfix.runtime import commands, queries
 from fieldfix.runtime.commands import Answer, Command
 from fieldfix.runtime.inputs import Checkpoint, Input, Tick
 from fieldfix.runtime.link.server import LinkServer
-from fieldfix.runtime.replay import Recording
+from fieldfix.runtime.recording import Recording
 from fieldfix.runtime.scan import Scan
 from fieldfix.runtime.site import Server
 from fieldfix.runtime.updates import Playback, Update

@@ -6,7 +6,7 @@ from time import monotonic
 
 from fieldfix.runtime.engine.series import Recorder
 from fieldfix.runtime.inputs import Checkpoint, Tick
-from fieldfix.runtime.replay import Recording
+from fieldfix.runtime.recording import Recording
 from fieldfix.runtime.updates import Event, Marks
 
 BINS = 500

@@ -44,7 +44,7 @@ def replay(
     from fieldfix.runtime import results
     from fieldfix.runtime.batch.recordings import files_of
     from fieldfix.runtime.inputs import Tick
-    from fieldfix.runtime.replay import Recording
+    from fieldfix.runtime.recording import Recording
 
     if not (output or values or fields or serve):
         raise click.UsageError("say what to write: -o, --values or --fields")

@@ -13,7 +13,8 @@ from fieldfix.runtime.inputs import Arrival, Checkpoint, Configure, Tick
 from fieldfix.runtime.layout import Layout, Node
 from fieldfix.runtime.log.writer import write_log
 from fieldfix.runtime.player import Player
-from fieldfix.runtime.replay import Recording, resume, ticked
+from fieldfix.runtime.recording import Recording
+from fieldfix.runtime.replay import resume, ticked
 from fieldfix.runtime.simulator.harbour import Harbour
 from fieldfix.runtime.simulator.site import write_demo_site
 from fieldfix.runtime.site import load_site

@@ -37,11 +37,13 @@ def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
             yield _mirrored
     multi_hop = is_multi_hop(network.graph, network.ranges)
     for trial in range(1, 9):
+        if not multi_hop:
+            yield partial(_restarted, trial - 1)
         yield partial(_regrown, trial)
         if len(network.ranges) < SMALL:
             yield partial(_shaken, trial)
-        if trial % 2 and (len(network.ranges) < SMALL or not multi_hop):
-            yield partial(_restarted, trial // 2)
+            if multi_hop and trial % 2:
+                yield partial(_restarted, trial // 2)
 
 
 def one_sided(side: int, best: Verdict) -> Verdict:
@@ -75,7 +77,7 @@ def twisted(rank: int, best: Verdict) -> Verdict:
         costs = np.log1p(misses**2 / 9).sum(axis=1)
         for _ in range(rank):
             costs[np.abs(cuts - cuts[costs.argmin()]) < part.reach] = np.inf
-        return images[costs.argmin()]
+        return images[int(costs.argmin())]
 
     return settle(
         network,
@@ -93,7 +95,8 @@ def _mirrored_beyond(network: Network, points: Floats, beyond: Flags) -> Floats:
     hinge = points[np.append(graph.a[crossing], graph.b[crossing])]
     offsets = points - hinge.mean(axis=0)
     normal = np.linalg.eigh(np.cov(hinge.T))[1][:, 0]
-    return points - 2 * np.outer(offsets @ normal * beyond, normal)
+    image: Floats = points - 2 * np.outer(offsets @ normal * beyond, normal)
+    return image
 
 
 def _with_noise(share: float, best: Verdict) -> Verdict:
@@ -148,7 +151,7 @@ def _restarted(trial: int, best: Verdict) -> Verdict:
             shape = path_filled_shape(graph, ranges, dim, floor=(0.01, 1.0, 0.5)[trial % 3])
         else:
             shape = mean_filled_shape(graph, ranges, dim)
-        shape += 0.1 * trial * part.reach * scatter(graph, ranges, dim, trial)
+        shape += 0.1 * min(trial, 4) * part.reach * scatter(graph, ranges, dim, trial)
         return relax(graph, ranges, shape, 6 * RELAX_STEPS, lifted=True)
 
     return settle(best.solution.network, lay_out(best.solution.network, lifted))
@@ -158,5 +161,7 @@ def first_shape(part: Network, _: Flags | None = None) -> Floats:
     """Scaling with the gaps filled as the graph suggests, then ER-GoDEC on the factor."""
     graph, ranges = part.graph, part.ranges
     filled = path_filled_shape if is_multi_hop(graph, ranges) else mean_filled_shape
-    steps = RELAX_STEPS + graph.nodes // 200
+    # News travels fast in a well-linked graph, and slowly across a wide one.
+    linked = graph.degree.mean() / min(graph.nodes / 3, 30)
+    steps = int(RELAX_STEPS / np.clip(linked, 1, 5) ** 0.5) + graph.nodes // 400
     return relax(graph, ranges, filled(graph, ranges, part.survey.dim), steps)

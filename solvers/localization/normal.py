@@ -61,7 +61,9 @@ class Normal:
             if step is not None:
                 return step
         if small:
-            return np.linalg.solve(self._dense, right.ravel()).reshape(right.shape)
+            return np.asarray(np.linalg.solve(self._dense, right.ravel()), float).reshape(
+                right.shape
+            )
         self.factor = self._factorize()
         return self.factor(right)
 

@@ -41,7 +41,8 @@ class Solution:
     def trespassers(self) -> Flags:
         """Nodes clearly on the wrong side of the anchors' plane."""
         survey, slack = self.network.survey, np.sqrt(self.mixture.noise * self.network.reach) / 2
-        return (survey.trespass(self.positions) > slack) & ~survey.levelled
+        beyond: Flags = survey.trespass(self.positions) > slack
+        return beyond & ~survey.levelled
 
     @cached_property
     def evidence(self) -> float:

@@ -53,7 +53,8 @@ def _ranked(found: list[Verdict]) -> list[Verdict]:
 def _patience(found: list[Verdict]) -> int:
     """How many attempts in a row may fail: none once enough have ended alike."""
     links = len(found[0].solution.residuals)
-    if _alike(found) >= (4 if links < SMALL else 2) + 2 * found[0].strained.any():
+    suspicious = found[0].vague or found[0].strained.any()
+    if _alike(found) >= (4 if links < SMALL else 2) + 3 * suspicious:
         return 0
     return 2 if links > LARGE else 8
 

@@ -23,7 +23,7 @@ def is_multi_hop(graph: Graph, ranges: Floats) -> bool:
         near = graph.around(node)
         closed += np.count_nonzero(near[graph.a] & near[graph.b]) - graph.degree[node]
         possible += graph.degree[node] * (graph.degree[node] - 1) // 2
-    return bool(closed > possible * (density + 0.2 * (1 - density)))
+    return bool(closed > possible * (density + 0.12 * (1 - density)))
 
 
 def mean_filled_shape(graph: Graph, ranges: Floats, dim: int) -> Floats:
@@ -137,4 +137,4 @@ def relax(graph: Graph, ranges: Floats, shape: Floats, steps: int, lifted: bool 
         if lifted:
             axes[-1] *= 1 - (0.7 - kept)
         threshold = max(threshold * (kept * len(weights) / float(totals.sum())) ** 3, 1e-8)
-    return axes[: len(axes) - lifted].T.astype(float) * unit
+    return np.asarray(axes[: len(axes) - lifted].T * unit, float)

@@ -38,9 +38,21 @@ class Verdict:
         network = self.solution.network
         degree, dim = network.graph.degree, network.survey.dim
         usual = self.solution.weights.mean() * degree
-        few: Flags = self.support < np.maximum(0.65 * usual, 2 * dim + 2.5)
+        # A wrong place seldom meets more than a dozen ranges, unless they are a clear minority.
+        enough = np.maximum(0.65 * usual, np.clip(0.85 * usual, 2 * dim + 2.5, 11))
+        few: Flags = self.support < enough
         few &= self.support < degree - 0.5
         return (few | self.solution.trespassers) & (degree >= dim) & ~network.survey.anchors
+
+    @cached_property
+    def precarious(self) -> Flags:
+        """Doubtful nodes with at most four good ranges to spare."""
+        return self.doubtful & (self.support < self.solution.network.survey.dim + 4.5)
+
+    @cached_property
+    def vague(self) -> bool:
+        """Noise this large more often means a failed fit than a poor radio."""
+        return self.solution.mixture.noise > 0.05 * self.solution.mixture.reach
 
     @cached_property
     def seats(self) -> Seats:
@@ -129,11 +141,11 @@ class Verdict:
     def convincing(self) -> bool:
         """Whether a further search would be a waste of time."""
         mixture, clean = self.solution.mixture, self.solution.trusted.all()
-        if mixture.noise > 0.05 * mixture.reach or self.stranded.mean() > 0.01:
+        if self.vague or self.stranded.mean() > 0.01:
             return False
         if mixture.redundancy < 30 and clean and mixture.noise < 0.02 * mixture.reach:
             return True
-        if mixture.redundancy < 10 or self.strained.any() or self.doubtful.mean() > 0.05:
+        if mixture.redundancy < 10 or self.strained.any() or self.precarious.mean() > 0.05:
             return False
         return self.well_knit and not self.thin
 

@@ -15,6 +15,7 @@ from fieldfix.runtime.engine.roster import Member
 from fieldfix.runtime.engine.sensors import Judged
 from fieldfix.runtime.engine.series import Recorder
 from fieldfix.runtime.engine.state import State, decode, encode
+from fieldfix.runtime.engine.statements import adopt
 from fieldfix.runtime.engine.zones import Zones
 from fieldfix.runtime.frames import Frame
 from fieldfix.runtime.inputs import Arrival, Checkpoint, Configure, Input, Tick
@@ -31,7 +32,6 @@ FIELD_S = 1.0  # between two maps, at the least
 AGEING_S = 30.0  # and at the most, since old readings count for less
 TIDY_S = 2.0
 KEPT_EDITS = 50
-MAX_HEARD_ANCHORS = 1_000
 
 log = logging.getLogger(__name__)
 
@@ -210,25 +210,10 @@ class Engine:
             self.positions.take_depth(member, convert(sensor.value, unit, "m"))
 
     def _survey_from(self, arrivals: list[Arrival]) -> None:
-        """Take what devices state about the site itself: its anchors, and where on Earth it is."""
-        state, anchors, changed = self.state, self.state.heard_anchors, False
-        for reading in (r for each in arrivals for r in each.readings if type(r) is Position):
-            if reading.lonlat and state.first_lonlat is None and not self._bound_to_metres():
-                state.first_lonlat, changed = reading.lonlat, True
-            elif reading.anchor and reading.position and not self.survey.frame.geographic:
-                known = anchors.get(reading.node)
-                if known != reading.position and (known or len(anchors) < MAX_HEARD_ANCHORS):
-                    anchors[reading.node], changed = reading.position, True
-        if changed:
+        frames = [entry[1] for entry in self._models.values() if isinstance(entry, tuple)]
+        stated = (r for each in arrivals for r in each.readings if type(r) is Position)
+        if sum(adopt(reading, self.state, self.survey, frames) for reading in stated):
             self._resurvey()
-
-    def _bound_to_metres(self) -> bool:
-        """A stray GPS fix must not turn a site geographic once it has worked in metres."""
-        if self.survey.frame.on_earth:
-            return False
-        models = (entry for entry in self._models.values() if isinstance(entry, tuple))
-        members = self.state.roster.members.values()
-        return any(not frame.on_earth for _, frame in models) or any(m.report for m in members)
 
     def _tidy(self, now: float) -> None:
         state = self.state

@@ -79,7 +79,7 @@ def moving_place(member: Member, solved: Place | None, now: float, anchored: boo
         return solved or (NOT_HEARD if member.heard is None else UNPLACED)
     if solved and solved.position and anchored:
         return solved
-    if report.pace.overdue(now, intervals=10, least=30):
+    if report.ended(now):
         return solved or Place("lost", "reported", reason="it has stopped reporting its position")
     late = report.pace.overdue(now, intervals=3, least=5)
     return Place("coasting" if late else "fixed", "reported", report.position, _circle(report.std))

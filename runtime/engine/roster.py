@@ -38,6 +38,9 @@ class Report(Struct, array_like=True):
     std: float | None
     pace: Pace
 
+    def ended(self, now: float) -> bool:
+        return self.pace.overdue(now, intervals=10, least=30)
+
 
 class Member(Struct, array_like=True):
     name: str

@@ -35,7 +35,7 @@ class State(Struct, forbid_unknown_fields=True):
     configuration: Configure = field(default_factory=lambda: Configure(0.0, Layout()))
     undo: list[dict[str, Any]] = []  # the patch that takes back each edit
     heard_anchors: dict[str, Point] = {}
-    first_lonlat: tuple[float, float] | None = None
+    first_lonlat: tuple[float, float] | None = None  # of GPS; renewed if the site moves far away
     proposal: Proposal | None = None
     clocks: Clocks = field(default_factory=Clocks)
     journal: Journal = field(default_factory=Journal)

@@ -248,11 +248,24 @@ def test_stated_positions_with_heights_make_a_site_3d():
 
 
 def test_floats_on_the_far_side_of_the_earth_stay_where_their_gps_says():
-    bench, floats = Bench(), {"F0": (5.0, 52.0), "F1": (170.0, -40.0), "F2": (170.001, -40.0)}
+    floats = {"N1": (5.0, 52.0), "N2": (5.001, 52.0), "S1": (170.0, -40.0), "S2": (170.001, -40.0)}
+    bench = Bench()
     for _ in range(6):
         fixes = (Position(name, lonlat=at) for name, at in floats.items())
-        bench.send(*fixes, Range("F1", "F2", 85.4), then=1)
-    assert {name: bench.node(name).lonlat for name in floats} == floats
+        bench.send(*fixes, Range("N1", "N2", 68.7), Range("S1", "S2", 85.4), then=1)
+    for name, at in floats.items():
+        assert bench.node(name).lonlat == pytest.approx(at, abs=1e-5)
+
+
+def test_the_plane_follows_a_gps_site_that_is_shipped_far_away():
+    bench = Bench()
+    for origin in (5.0, 52.0), (170.0, -40.0):
+        frame = Frame(origin=origin)
+        spots = {name: tuple(frame.to_lonlat([at])[0].tolist()) for name, at in ANCHORS.items()}
+        for _ in range(8):
+            fixes = (Position(name, lonlat=at, std=0.05) for name, at in spots.items())
+            bench.send(*fixes, *ranges("T", HERE), then=1)
+        assert bench.node("T").lonlat == pytest.approx(frame.to_lonlat([HERE])[0], abs=5e-6)
 
 
 def test_a_stray_gps_fix_leaves_a_site_in_metres():

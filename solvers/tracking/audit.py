@@ -86,13 +86,13 @@ def _calibration(state: TrackerState) -> tuple[float, float, float, float]:
         typical = np.sort(variances)[:, places // 2]
         weights = 1 / (variances + typical[:, None])
     # Scale and offset leave much the same trace, so it takes a lot to believe in both.
-    best = int(
-        (np.log(variances + typical.min()).mean(axis=1) + _FEES * (1 + 20 / places)).argmin()
-    )
+    costs = np.log(variances + typical.min()).mean(axis=1) + _FEES * (1 + 20 / places)
+    scant = visits.freedom.sum() < 1.5 * places
+    best = int(costs[: -1 if scant else None].argmin())
     stretch, offset = fits[best].tolist()
     left = float(typical[best] / typical[0])
     bar = _DECISIVE if (state.scale, state.offset) == (1, 0) else _STILL_DECISIVE
-    if visits.freedom.sum() < 1.5 * places:
+    if scant:
         bar *= 4  # with one range to spare, any steady bias looks like a scale
     # Where tags are far outside their anchors, a large correction would rest on a faint trace.
     visible = np.mean(moments[:, 1:, 1:] @ fits[best] @ fits[best])

@@ -10,11 +10,9 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.tracking.motion import invert
 from fieldfix.solvers.tracking.state import CERTAIN
-from fieldfix.solvers.tracking.tags import TAIL, WILD, density
+from fieldfix.solvers.tracking.tags import GATE, TAIL, WILD, density
 
 _CROSSED = 7  # intersections are taken among this many of a tag's anchors
-
-
 _TRESPASS = 2 * CERTAIN  # the cost of a place on the wrong side of the anchors
 
 
@@ -35,12 +33,28 @@ class Plane(NamedTuple):
         return places - 2 * self.rise(places)[..., None] * self.normal[:, None]
 
 
+class Fit(NamedTuple):
+    """One place for each tag, and how its ranges bear on it."""
+
+    place: Floats  # (t, dim)
+    covariance: Floats
+    miss: Floats  # (t, a)
+    sight: Floats  # (t, a, dim)
+    gain: Floats  # (t, dim, a), the place's derivatives by the ranges
+
+    def error(self, variance: Floats) -> Floats:
+        """The covariance that errors of this `variance` (t, a) in the ranges would cause."""
+        error: Floats = (self.gain * variance[:, None]) @ self.gain.mT
+        return error
+
+
 @dataclass
 class Sweeps:
     """Ranges of `t` tags to at most `a` anchors each, the real ones first and shortest first."""
 
     rows: Indices  # (t,), the tags
     time: Floats  # (t,)
+    age: Floats  # (t, a), of each range at that time
     entries: Indices  # (t, a), in the table of links
     references: Indices  # (t, a), the anchors
     real: Flags  # (t, a), False for padding
@@ -56,13 +70,13 @@ class Sweeps:
         distance = np.sqrt(np.vecdot(sight, sight) + (self.drop + 1e-6 * self.variance)[:, None])
         return self.ranges[:, None] - distance, sight / distance[..., None]
 
-    def cost(self, places: Floats) -> Floats:
-        """Negative log likelihood (t, h)."""
+    def cost(self, places: Floats) -> tuple[Floats, Indices]:
+        """Negative log likelihood (t, h), and how many ranges agree."""
         squared = self.misses(places)[0] ** 2 / self.variance[:, None]
         cost: Floats = -np.vecdot(np.log(density(squared) + WILD), self.real[:, None])
         if self.side:
             cost += _TRESPASS * (self.plane.sided[:, None] & (self.plane.rise(places) < 0))
-        return cost
+        return cost, (self.real[:, None] & (squared < GATE**2)).sum(axis=2)
 
     def weigh(self, miss: Floats, sight: Floats) -> Floats:
         """Lines of sight as (t, h, dim, a), each times the precision that its miss leaves it."""
@@ -83,6 +97,11 @@ class Sweeps:
             covariance = invert(weighted @ sight + bound)[0]
             places = places + (covariance @ (weighted @ miss[..., None]))[..., 0]
         return places, covariance
+
+    def fit(self, place: Floats, covariance: Floats) -> Fit:
+        miss, sight = self.misses(place[:, None])
+        gain = covariance @ self.weigh(miss, sight)[:, 0]
+        return Fit(place, covariance, miss[:, 0], sight[:, 0], gain)
 
     def intersections(self) -> Floats:
         """Both points (t, h, dim) where each `dim` of the ranges meet, or come closest."""
@@ -121,7 +140,7 @@ def contenders(sweeps: Sweeps, track: Floats, far: Floats) -> tuple[Floats, Floa
     the best intersection that is `far` from that one.
     """
     each, crossings = np.arange(len(track)), sweeps.intersections()
-    costs = sweeps.cost(crossings)
+    costs = sweeps.cost(crossings)[0]
     best = crossings[each, costs.argmin(axis=1), None]
     costs[np.vecdot(crossings - best, crossings - best) < far[:, None] ** 2] = np.inf
     other = crossings[each, costs.argmin(axis=1), None]

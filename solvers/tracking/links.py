@@ -16,6 +16,7 @@ _SHORTEST_PERIOD_S = 0.02
 _LONGEST = 1e12  # a range beyond this is absurd in any unit
 _LATEST_S = 2.0  # a reading that comes up to this late stays fresh for as much longer
 _WIDEST = 64  # ranges of one tag that are used at once
+_COMPARED = 2000  # residuals that the steadiness remembers
 _FADING_S = 0.5  # signal strengths are averaged over this long
 
 
@@ -60,20 +61,18 @@ def is_rssi(keys: Indices) -> Flags:
     return (keys & 1).astype(bool)
 
 
-def record(state: TrackerState, readings: Readings, surprises: Floats) -> None:
-    """Keep each link's newest reading. An outlier counts only if the one before was much the same.
-
-    `surprises` are the residuals of the outliers, and 0 for the other readings.
-    """
+def record(
+    state: TrackerState, readings: Readings, outliers: Flags, residuals: Floats, of_tags: Flags
+) -> None:
+    """Keep each link's newest reading. An outlier counts only if the one before was like it."""
     _tidy(state)
     a, b, rssi = readings.a, readings.b, readings.rssi
     first = np.where(rssi, a, np.minimum(a, b))
     keys = first << 32 | (a + b - first) << 1 | rssi
-    order = np.lexsort((readings.value, readings.time, keys))
-    keys, last = keys[order], np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=last[:-1])
-    keys, order = keys[last], order[last]
-    values, times, surprises = readings.value[order], readings.time[order], surprises[order]
+    order = _newest(keys, readings)
+    keys = keys[order]
+    values, times = readings.value[order], readings.time[order]
+    wild, misses = outliers[order], residuals[order]
     links = state.links
     rows = links.key.searchsorted(keys)
     new = links.key.take(rows, mode="clip") != keys if len(links.key) else np.ones(len(keys), bool)
@@ -83,19 +82,41 @@ def record(state: TrackerState, readings: Readings, surprises: Floats) -> None:
         rows = links.key.searchsorted(keys)
     intervals = times - links.arrived[rows]
     newer = intervals >= 0
-    kept = np.abs(surprises - links.surprise[rows]) <= np.abs(surprises) / 2
-    kept = newer & (kept | (surprises == 0))
+    before = links.miss[rows]
+    kept = newer & (~wild | (links.wild[rows] & (np.abs(misses - before) <= np.abs(misses) / 2)))
+    _learn_steadiness(state, (misses * before)[of_tags[order] & ~wild])
     if rssi.any():
         memory = np.exp(-np.abs(intervals) / _FADING_S) * rssi[order]
         values += memory * (links.value[rows] - values)
     links.value[rows[kept]], links.time[rows[kept]] = values[kept], times[kept]
     links.delay[rows[kept]] = np.minimum(state.time - times[kept], _LATEST_S)
-    links.surprise[rows[newer]], links.arrived[rows[newer]] = surprises[newer], times[newer]
+    rows = rows[newer]
+    links.miss[rows], links.wild[rows], links.arrived[rows] = (
+        misses[newer],
+        wild[newer],
+        times[newer],
+    )
     repeated = (intervals > 0) & (intervals < np.inf)
     graph = Graph(len(state.nodes.period), *ends(keys[repeated]))
     heard = graph.degree.nonzero()[0]
     learn_periods(state, heard, graph.total(intervals[repeated])[heard] / graph.degree[heard])
     state.nodes.contact[a] = state.nodes.contact[b] = state.time
+
+
+def _newest(keys: Indices, readings: Readings) -> Indices:
+    """The last reading of each link, in the order of their keys."""
+    order = keys.argsort()
+    ordered, last = keys[order], np.ones(len(keys), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=last[:-1])
+    return order if last.all() else np.lexsort((readings.value, readings.time, keys))[last]
+
+
+def _learn_steadiness(state: TrackerState, products: Floats) -> None:
+    """From the products of successive residuals. Pure noise changes sign half of the time."""
+    alike, unlike = int(np.count_nonzero(products > 0)), int(np.count_nonzero(products < 0))
+    state.compared = min(state.compared, _COMPARED) + alike + unlike
+    surprise = alike - unlike - state.steadiness * (alike + unlike)
+    state.steadiness += surprise / (state.compared + 20)
 
 
 def learn_periods(state: TrackerState, rows: Indices, intervals: Floats) -> None:

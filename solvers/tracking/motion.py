@@ -120,6 +120,11 @@ def agility_at(speed: Floats | float, period: Floats) -> Floats:
     return np.asarray(np.maximum(speed, 1e-6) ** 2 / np.maximum(_TURN_S, 4 * period))
 
 
+def guess_speed(nodes: Nodes, rows: Indices) -> Floats:
+    """Before any motion has been seen, from the size of the site and the pace of the readings."""
+    return nodes.reach[rows] / np.maximum(20.0, 50 * nodes.period[rows])
+
+
 def start(
     state: TrackerState, rows: Indices, time: Floats, positions: Floats, covariances: Floats
 ) -> None:
@@ -127,7 +132,7 @@ def start(
     nodes, dim, count = state.nodes, state.dim, len(rows)
     period = nodes.period[rows]
     if state.speed is None:
-        guess = agility_at(nodes.reach[rows] / np.maximum(20.0, 50 * period), period)
+        guess = agility_at(guess_speed(nodes, rows), period)
         nodes.agility[rows] = np.maximum(nodes.agility[rows] * (1 + nodes.tracked[rows]), guess)
     else:
         nodes.agility[rows] = agility_at(state.speed, period)

@@ -10,7 +10,7 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization.network import SIDES
 from fieldfix.solvers.tracking import audit, links, motion
-from fieldfix.solvers.tracking.hypotheses import Sweeps, contenders
+from fieldfix.solvers.tracking.hypotheses import Fit, Sweeps, contenders
 from fieldfix.solvers.tracking.state import CERTAIN, SURE, TrackerState
 from fieldfix.solvers.tracking.tags import FINEST, FIRST_NOISE, GATE
 
@@ -18,6 +18,7 @@ _TOSS_UP = 2.5  # a lead this small in one sweep may be a steady bias, and does 
 _DISTINCT = 4.0**2  # squared standard deviations between two places that are not the same
 _THIN = 30.0  # anchors with a smaller sum of squares, in noise, may not tell their two sides apart
 _UNSEEN = 2.5  # lasting errors tend to be alike across links, and then residuals understate them
+_HIDDEN = 4.0  # variance, in noise, of the bias that a real link can have with no residual
 _INTERVAL_S = 1.0
 
 
@@ -81,7 +82,7 @@ def _gather(
         drop = (anchors[..., 2] - nodes.height[rows, None]) ** 2
     side = SIDES[state.side] if dim == 3 else 0
     return Sweeps(
-        rows, time, entries, references, real, anchors[..., :dim], drop, ranges, variance, side
+        rows, time, age, entries, references, real, anchors[..., :dim], drop, ranges, variance, side
     )
 
 
@@ -91,7 +92,7 @@ def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
     each, tracked = np.arange(len(rows)), nodes.tracked[rows]
     track = motion.positions_at(state, rows, sweeps.time)[:, :dim]
     places, covariances = contenders(sweeps, track, nodes.reach[rows] / 4)
-    costs = sweeps.cost(np.hstack([places, track[:, None]]))
+    costs, agreeing = sweeps.cost(np.hstack([places, track[:, None]]))
 
     # The track takes the credit for the minimum next to it, unless it is too far off.
     spread = nodes.covariance[rows, :dim, :dim]
@@ -101,6 +102,10 @@ def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
     trespassing = plane.sided & (rise < 0)
     own = np.where(distinct[:, 0] | trespassing, costs[:, -1], costs[:, 0])
     leads = np.where(distinct | trespassing[:, None], costs[:, :-1] - own[:, None], 2 * CERTAIN)
+    # Any `dim` ranges meet somewhere, so it takes one more to draw away a track that was sound.
+    sound = tracked & nodes.pinned_lately(rows, state.time) & ~trespassing
+    chance = (sound & (nodes.support[rows] > dim))[:, None] & (agreeing[:, :-1] <= dim)
+    leads[chance] = np.maximum(leads[chance], -_TOSS_UP)
     upright = (np.hypot(apart[..., 0], apart[..., 1]) < np.abs(apart[..., -1]) / 2) & (dim == 3)
     lead = np.where(np.stack([~upright, upright], axis=1), leads[:, None], 2 * CERTAIN).min(axis=2)
     odds = np.minimum(nodes.odds[rows] + lead - lead.clip(-_TOSS_UP, _TOSS_UP), CERTAIN)
@@ -115,16 +120,15 @@ def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
     nodes.review_at[rows] = state.time + np.maximum(wait, nodes.period[rows] / 2)
 
     held = np.where(moved, costs[:, :-1].argmin(axis=1), 0)
-    place, covariance = places[each, held], covariances[each, held]
-    _measure_fit(state, sweeps, place, covariance, (lead[:, 0] > _TOSS_UP) & ~moved)
+    fit = sweeps.fit(places[each, held], covariances[each, held])
+    pinned = (lead[:, 0] > _TOSS_UP) & ~moved & (agreeing[:, 0] >= 3)
+    nodes.pinned[rows[pinned]] = sweeps.time[pinned]
+    _learn_biases(state, sweeps, fit)
     rival = apart[each, np.where(upright, np.inf, leads).argmin(axis=1)]
     doubt = 2 * np.exp(-nodes.odds[rows, 0]) * (lead[:, 0] < _TOSS_UP)
     nodes.floor[rows, :dim, :dim] += doubt[:, None, None] * rival[:, None] * rival[..., None]
     if moved.any():
-        lifted = np.zeros((moved.sum(), state.dim, state.dim))
-        lifted[:, :dim, :dim] = covariance[moved]
-        position = np.column_stack([place, nodes.height[rows]])[moved, : state.dim]
-        motion.start(state, rows[moved], sweeps.time[moved], position, lifted)
+        _start(state, sweeps, fit, moved)
     return np.bincount(rows[moved], minlength=len(nodes.stamp)) > 0
 
 
@@ -147,27 +151,36 @@ def _ceiling(
     return np.where(near[:, None], np.where(level[:, None], [CERTAIN, 0], SURE), CERTAIN)
 
 
-def _measure_fit(
-    state: TrackerState, sweeps: Sweeps, place: Floats, covariance: Floats, unique: Flags
-) -> None:
-    """Learn from the residuals at each tag's best place."""
-    nodes, rows, dim = state.nodes, sweeps.rows, place.shape[1]
-    miss, sight = (part[:, 0] for part in sweeps.misses(place[:, None]))
-    gain = covariance @ sweeps.weigh(miss[:, None], sight[:, None])[:, 0]
-    good = sweeps.real & (miss**2 < GATE**2 * sweeps.variance)
+def _start(state: TrackerState, sweeps: Sweeps, fit: Fit, moved: Flags) -> None:
+    nodes, rows, dim = state.nodes, sweeps.rows[moved], fit.place.shape[1]
+    # The tag may have moved since its older ranges were measured.
+    travel = 1.5 * motion.guess_speed(nodes, sweeps.rows)[:, None] * sweeps.age
+    # The track would chase a misfit that could pass for such a move, so call it noise at first.
+    misfit = np.minimum(np.abs(fit.miss * sweeps.real).max(axis=1) / 2, 3 * travel.max(axis=1))
+    nodes.noise[rows] = np.maximum(nodes.noise[rows], misfit[moved] * (nodes.samples[rows] < 30))
+    covariances = np.zeros((len(rows), state.dim, state.dim))
+    covariances[:, :dim, :dim] = (fit.covariance + fit.error(travel**2))[moved]
+    positions = np.column_stack([fit.place[moved], nodes.height[rows]])[:, : state.dim]
+    motion.start(state, rows, sweeps.time[moved], positions, covariances)
+
+
+def _learn_biases(state: TrackerState, sweeps: Sweeps, fit: Fit) -> None:
+    """Pass the residuals to the audit, and put what will not average out in the ellipse."""
+    nodes, rows, dim = state.nodes, sweeps.rows, fit.place.shape[1]
     nodes.support[rows] = sweeps.real.sum(axis=1)
-    pinned = unique & (good.sum(axis=1) >= 3)
-    nodes.pinned[rows[pinned]] = sweeps.time[pinned]
     if (told := (nodes.odds[rows, 0] >= SURE) & (nodes.support[rows] > dim)).any():
-        measured, distance = state.links.value[sweeps.entries], sweeps.ranges - miss
-        parts = place, sweeps.references, measured, distance, sight, sweeps.real
+        measured, distance = state.links.value[sweeps.entries], sweeps.ranges - fit.miss
+        parts = fit.place, sweeps.references, measured, distance, fit.sight, sweeps.real
         audit.remember(state, *(part[told] for part in parts))
 
-    # Error that is still there a review later does not average out, and belongs in the ellipse.
-    miss *= good & (nodes.suspicion[sweeps.references] == 0)
+    good = sweeps.real & (fit.miss**2 < GATE**2 * sweeps.variance)
+    miss = fit.miss * (good & (nodes.suspicion[sweeps.references] == 0))
     lasting = np.vecdot(miss, state.links.residual[sweeps.entries])
     lasting /= np.maximum(good.sum(axis=1) - dim, 1)
     state.links.residual[sweeps.entries[sweeps.real]] = miss[sweeps.real]
     nodes.persistence[rows] += 0.15 * (lasting - nodes.persistence[rows])
-    bias = _UNSEEN * np.maximum(nodes.persistence[rows, None], 0) + nodes.slack(sweeps.references)
-    nodes.floor[rows, :dim, :dim] = (gain * bias[:, None]) @ gain.mT
+    seen = _UNSEEN * np.maximum(nodes.persistence[rows], 0)
+    # Radios whose residuals keep their sign have biases, most of which a position absorbs.
+    hidden = _HIDDEN * min(max(state.steadiness - 0.1, 0) / 0.1, 1) * nodes.noise[rows] ** 2
+    bias = (seen + hidden)[:, None] + nodes.slack(sweeps.references)
+    nodes.floor[rows, :dim, :dim] = fit.error(bias)

@@ -126,6 +126,9 @@ class Nodes(Table):
     def observed_lately(self, time: float) -> Flags:
         return time - self.observed <= FRESH_SWEEPS * self.cadence
 
+    def pinned_lately(self, rows: Indices, time: float) -> Flags:
+        return time - self.pinned[rows] <= 2 + FRESH_SWEEPS * self.period[rows]
+
     def doubt(self, rows: Indices | slice) -> Floats:
         """The variance of these nodes' positions along an axis, for their use as anchors."""
         return self.covariance[rows, 0, 0] + self.floor[rows, 0, 0]
@@ -145,12 +148,13 @@ class Links(Table):
     delay: Floats  # how late it came
     residual: Floats  # at the last review
     arrived: Floats  # the time of the last reading, credible or not
-    surprise: Floats  # the residual of the last reading if it was an outlier, else 0
+    miss: Floats  # its residual
+    wild: Flags  # it was an outlier
 
     @classmethod
     def blank(cls, keys: Indices) -> Self:
         zero, never = np.zeros(len(keys)), np.full(len(keys), -np.inf)
-        return cls(keys, zero, never, zero.copy(), zero.copy(), never.copy(), zero.copy())
+        return cls(keys, zero, never, zero.copy(), zero.copy(), never.copy(), zero.copy(), zero > 0)
 
     @classmethod
     def empty(cls) -> Self:
@@ -234,6 +238,8 @@ class TrackerState:
     offset: float = 0.0
     calibrator: str = ""  # whose evidence that rests on: "tags" or "network"
     # The audit of the tags.
+    steadiness: float = 0.2  # correlation of the signs of a link's successive residuals
+    compared: int = 0  # how many pairs of them that rests on
     visits: Visits = field(default_factory=Visits.empty)
     cell: float = 0.0  # the size of a place
     audited: float = -np.inf

@@ -9,13 +9,15 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.tracking import motion
 from fieldfix.solvers.tracking.links import Readings, by_owner, orient
-from fieldfix.solvers.tracking.state import FRESH_SWEEPS, SURE, TrackerState
+from fieldfix.solvers.tracking.state import SURE, TrackerState
 
 TAIL = 5.0  # degrees of freedom of a good range's error
 WILD = 2e-3  # density of outliers, against that of a range that fits exactly
 GATE = 4.0  # standard deviations beyond which a range is flagged
 FIRST_NOISE = 0.01  # of a typical range, until the noise has been measured
 FINEST = 1e-4  # no range is believed to be better than this share of its length
+_BLOCKED = 4 * WILD  # a blocked path reads long, so that side has more outliers
+_STRIDE = 0.1  # of a typical range: the most that a node usually swerves in one period
 _NOISE_MEMORY = 300  # ranges
 _PASSES = 3
 _SETTLED = 6.0  # squared move of the track, in noise, below which one pass is enough
@@ -27,8 +29,10 @@ def density(squared: Floats) -> Floats:
     return 1 / (ratio * ratio * ratio)
 
 
-def correct(state: TrackerState, readings: Readings, rank: Indices, members: Flags) -> Flags:
-    """Update the tracks of the tags that these readings concern, and say which tags those are."""
+def correct(
+    state: TrackerState, readings: Readings, rank: Indices, members: Flags
+) -> tuple[Flags, Flags]:
+    """Update the tags' tracks. Gives the tags that were heard, and the readings that were used."""
     tags, references, used = orient(readings.a, readings.b, rank)
     used &= ~(readings.rssi | members[tags])
     concerned = np.zeros(len(rank), bool)
@@ -37,7 +41,7 @@ def correct(state: TrackerState, readings: Readings, rank: Indices, members: Fla
     if used.any():
         ranges = (readings.value[used] - state.offset) / state.scale
         _update(state, tags[used], references[used], ranges, readings.time[used])
-    return concerned
+    return concerned, used
 
 
 def _update(
@@ -49,6 +53,11 @@ def _update(
     if not nodes.noise[rows].all():  # a track that began without ranges
         guess = FIRST_NOISE * (ranges[:, 0] + nodes.reach[rows])
         nodes.noise[rows] = np.where(nodes.noise[rows] > 0, nodes.noise[rows], guess)
+    count = real.sum(axis=1)
+    if state.speed is None and (sparse := rows[count <= state.dim]).size:
+        # Wild enough motion explains any ranges that come singly, and would hide their noise.
+        most = (_STRIDE * nodes.reach[sparse]) ** 2 / nodes.period[sparse] ** 3
+        nodes.agility[sparse] = np.minimum(nodes.agility[sparse], most)
     belief = motion.predict(state, rows, times[:, 0])
     age = (belief.time[:, None] - times)[:, None]
     own = nodes.noise[rows, None, None] ** 2
@@ -66,7 +75,7 @@ def _update(
     wild = squared > GATE**2
     nodes.heard[rows] = np.maximum(nodes.heard[rows], np.where(wild, -np.inf, times).max(axis=1))
     # A track that most ranges contradict may have jumped: say so in its ellipse until a review.
-    rejected, count = (wild & real).sum(axis=1), real.sum(axis=1)
+    rejected = (wild & real).sum(axis=1)
     if (troubled := 3 * rejected > count).any():
         soon = belief.time + nodes.period[rows]
         nodes.review_at[rows] = np.minimum(nodes.review_at[rows], np.where(troubled, soon, np.inf))
@@ -108,7 +117,7 @@ def _fuse(
         total = spread + variance
         squared = (miss / kept) ** 2 / total
         good = density(squared)
-        likelihood = good + WILD * np.sqrt(np.sqrt(total / noise))
+        likelihood = good + np.where(miss > 0, _BLOCKED, WILD) * np.sqrt(np.sqrt(total / noise))
         trust = good / likelihood
         widened = variance * (TAIL + squared) / (TAIL + 1) + (1 / trust - 1) * total
         weight = counted / widened
@@ -142,8 +151,7 @@ def _learn_noise(
     noise, samples = nodes.noise[rows], np.minimum(nodes.samples[rows], _NOISE_MEMORY)
     # The score averages zero for Gaussian noise. Outliers count a little, in case all are.
     score = np.where(squared < 25, 4 * squared / (squared + 2) - 0.97, 0.4)
-    unpinned = state.time - nodes.pinned[rows] > 2 + FRESH_SWEEPS * nodes.period[rows]
-    if (loose := unpinned | (nodes.odds[rows, 0] < SURE)).any():
+    if (loose := ~nodes.pinned_lately(rows, state.time) | (nodes.odds[rows, 0] < SURE)).any():
         # With no range to spare, ranges that all nearly agree are noisy rather than wrong.
         near = squared * total < (0.4 * nodes.reach[rows, None]) ** 2
         score[loose[:, None] & near & (squared >= 25)] = 4.0

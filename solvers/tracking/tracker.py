@@ -92,9 +92,9 @@ class Tracker:
     def _absorb(self, readings: links.Readings) -> tuple[Flags, Floats, int]:
         state, rank = self.state, observations.rank(self.state)
         members = cooperative.enlist(state, readings, rank)
-        heard = tags.correct(state, readings, rank, members)
+        heard, used = tags.correct(state, readings, rank, members)
         outliers, residuals = judge(state, readings, members)
-        links.record(state, readings, np.where(outliers, residuals, 0))
+        links.record(state, readings, outliers, residuals, used)
         iterations = review(state, heard, rank) + cooperative.solve(state, rank, members)
         iterations += strengths.solve(state, readings, rank)
         if iterations:

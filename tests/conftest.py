@@ -17,6 +17,13 @@ settings.register_profile("long", max_examples=20_000, deadline=None, database=N
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_settings(tmp_path_factory):
+    """No test, or process that it starts, touches the user's settings or gateway."""
+    os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("settings"))
+    os.environ.pop("FIELDFIX_URL", None)
+
+
 @pytest.fixture
 def shared():
     """Measured data and captures, which other people own and the repository does not hold."""

@@ -12,6 +12,9 @@ from fieldfix.solvers.localization.multilateration import intersect
 from fieldfix.solvers.localization.network import Survey
 
 MOST_LAYOUTS, MOST_NODES = 128, 80
+# Squared standard errors within which two places are one. Any looser, and a node close to a
+# hinge would pass as fixed, and then seem to hold the whole part that swings on that hinge.
+SAME = 0.05
 
 
 def sweep(
@@ -50,7 +53,8 @@ def sweep(
             misfit += np.maximum(wrong, 0) ** 2 / (doubt * survey.dim + variance[node])
         misfit += misfits[:, None]
         alive = misfit < DECISIVE
-        alive[:, 1] &= ~alive[:, 0] | (norms((spot[:, 0] - spot[:, 1]).T) ** 2 > variance[node])
+        twins = norms((spot[:, 0] - spot[:, 1]).T) ** 2 < SAME * variance[node]
+        alive[:, 1] &= ~(alive[:, 0] & twins)
         if not alive.any():
             return np.empty(0, np.intp), np.array([*added, node])
         parent = np.nonzero(alive)[0]
@@ -64,7 +68,7 @@ def sweep(
             break
         node = int(surplus.argmax())
     nodes = np.array(added, np.intp)
-    agreed = (((spots - positions[nodes]) ** 2).sum(axis=2) < 4 * variance[nodes]).all(axis=0)
+    agreed = (((spots - positions[nodes]) ** 2).sum(axis=2) < SAME * variance[nodes]).all(axis=0)
     return nodes[agreed & (doubts.min(axis=0) < 100 * variance[nodes])], nodes
 
 

@@ -3,6 +3,9 @@ import pytest
 
 from benchmarks.networks import box, lengths, measure, rmse
 from fieldfix.solvers.localization import locate
+from fieldfix.solvers.localization.graph import Graph
+from fieldfix.solvers.localization.network import Survey
+from fieldfix.solvers.localization.placeability import placeable
 from tests.localization.cases import HALL, all_pairs, first, misses, squared_errors, star
 
 LINE = [[-40, -40], [0, -40], [40, -40]]
@@ -30,6 +33,15 @@ def test_a_loose_part_gets_a_reason_and_spoils_nothing(links, words, rng):
     assert np.isnan(fix.covariance[20:]).all()
     assert words in fix.reasons[20]
     assert misses(fix, points)[:20].max() < 0.3
+
+
+@pytest.mark.parametrize("offset", [0.1, 0.3, 0.5, 0.8])
+def test_nodes_close_to_a_hinge_do_not_lock_it(offset, rng):
+    hinge = [[-30, 0], [30, 0], [-10, offset], [10, offset]]
+    points = np.vstack([box(rng, 20), hinge, [5, 20]])
+    graph = Graph(25, *np.vstack([all_pairs(range(24)), [(20, 24), (21, 24)]]).T)
+    placement = placeable(graph, points, Survey.of(25, 2, first(points, 6)), noise=0.6)
+    assert np.flatnonzero(~placement.placed).tolist() == [24]
 
 
 def test_a_part_hinged_on_a_line_of_nodes_is_not_guessed(rng):

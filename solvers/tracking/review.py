@@ -112,6 +112,8 @@ def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
 
     thin = (plane.thickness[:, 0] < _THIN) & ~plane.sided
     odds = np.minimum(odds, _ceiling(state, sweeps, rise, thin, distinct[:, 1]))
+    # A track that has merely fallen behind its own minimum need not wait for the odds.
+    odds[(leads[:, 0] < -2 * _TOSS_UP) & (agreeing[:, 0] == nodes.support[rows]), 0] = -1
     moved = (odds < 0).any(axis=1) | ~tracked
     odds[(odds[:, 0] < 0) | ~tracked] = 0
     nodes.odds[rows], nodes.thin[rows] = np.maximum(odds, 0), thin

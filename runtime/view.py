@@ -73,7 +73,8 @@ class View:
             return Grid(quantity, blake2b(points, digest_size=8).hexdigest(), points)
 
         def make_map() -> FieldMap:
-            layers = estimate.values, estimate.std, estimate.values - model.baseline(sample.date)
+            baseline = model.baseline(None if estimate.date_ignored else sample.date)
+            layers = estimate.values, estimate.std, estimate.values - baseline
             values, std, anomaly = (layer.astype(np.float32).tobytes() for layer in layers)
             return FieldMap(quantity, grid.id, sample.time, values, std, anomaly)
 

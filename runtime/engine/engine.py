@@ -187,7 +187,7 @@ class Engine:
 
     def _alarm(self, error: Exception) -> None:
         journal = self.state.journal
-        if not any(e.kind == "solver" and e.time > self.time - 60 for e in journal.events):
+        if not journal.told("solver", 60):
             log.error("a solver failed", exc_info=error)
             text = f"a solver failed and starts afresh: {type(error).__name__}: {error}"
             journal.note("alarm", "solver", text)

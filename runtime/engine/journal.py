@@ -29,6 +29,11 @@ class Journal(Struct):
         event = Event(number, self.time, level, kind, text, nodes, subject)
         self.events = [*alarms[-KEPT:], *recent, event]
 
+    def told(self, kind: str, seconds: float, subject: str = "") -> bool:
+        """Whether such an event was noted this lately."""
+        recent = (event for event in self.events if event.time > self.time - seconds)
+        return any((event.kind, event.subject) == (kind, subject) for event in recent)
+
     def acknowledge(self, number: int) -> None:
         self.events = [
             replace(event, acknowledged=True) if event.id == number else event

@@ -23,6 +23,7 @@ XY = tuple[float, ...]
 
 WINDOW = 30  # readings that show whether a sensor is stuck
 QUIET_S = 60.0  # between two events about one sensor
+DATE_QUIET_S = 86_400.0  # and two about a wrong date
 SCORE_S = 5.0
 WORSE = 1.25  # an expected error this far above the best layout's makes a replan worth a look
 
@@ -31,7 +32,7 @@ class Sample(Struct):
     """What a map is made from. Positions are in the model's frame."""
 
     time: float
-    date: float | None
+    date: float | None  # at that time, by the clocks that dated the values
     values: list[float]
     at: list[XY]
     covariance: list[list[list[float]]]
@@ -98,8 +99,9 @@ class Mapper:
         state, sample = self.state, self.state.sample
         if not sample or state.scored < sample.time:
             return False
-        ages = [age + now - sample.time for age in sample.ages]
-        state.sample, state.scored = replace(sample, time=now, ages=ages), now
+        elapsed = now - sample.time
+        ages, date = [age + elapsed for age in sample.ages], sample.date and sample.date + elapsed
+        state.sample, state.scored = replace(sample, time=now, date=date, ages=ages), now
         self.__dict__.pop("estimate", None)
         return True
 
@@ -131,6 +133,11 @@ class Mapper:
             return
         assert estimate
         state.reason = ""
+        if estimate.date_ignored and not self._journal.told("clock", DATE_QUIET_S, self.quantity):
+            text = f"the {self.quantity} readings do not fit their date, so the map ignores it"
+            self._journal.note(
+                "warning", "clock", f"{text}; check the clocks", subject=self.quantity
+            )
         self._judge(now, usable, estimate)
         if now - state.scored >= SCORE_S:
             self._score(now, at[[sensor.flag == "good" for sensor in usable.values()]])
@@ -168,7 +175,7 @@ class Mapper:
         squares = [(s.place and s.place.covariance) or (0.0, 0.0, 0.0) for s in sensors.values()]
         covariance = np.array(squares)[:, [[0, 1], [1, 2]]]
         stated = (self._survey.node(name).sensors.get(self.quantity) for name in sensors)
-        dates = sorted(sensor.date for sensor in sensors.values() if sensor.date is not None)
+        dates = sorted(s.date + now - s.pace.time for s in sensors.values() if s.date is not None)
         return Sample(
             now,
             dates[len(dates) // 2] if dates else None,  # the median outvotes one wrong clock

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fieldfix import load_model, save_model
+from fieldfix import load_model, plan, save_model
 from fieldfix.drivers.readings import Position, Value
 from fieldfix.runtime.inputs import Proposed
 from fieldfix.runtime.updates import FieldMap, Grid, Planning, Proposal
@@ -16,6 +16,7 @@ SPOTS = {
     for number, (x, y) in enumerate((x, y) for x in (2, 7, 13, 18) for y in (2, 8, 13))
 }
 WEIGHTS = np.array([0.5, -1.0, 1.0, 0.8])
+NOON = 1.7e9
 
 
 def site(model_path=None, **tables):
@@ -205,3 +206,37 @@ def test_a_proposal_lapses_with_its_model_or_keep_out_zones(model_path):
         bench.apply(Proposed(0.0, Proposal([], {}, {}, {})))
         bench.configure("edit", **edited)
         assert (bench.update(Planning).proposal is None) == lapses
+
+
+@pytest.fixture(scope="module")
+def daily_path(tmp_path_factory):
+    """A field with a daily swing. It is planned for one sensor, since more need no cycle."""
+    rng, times = np.random.default_rng(0), NOON + 3_600.0 * np.arange(-480, 0)
+    coords = np.stack(np.meshgrid(np.arange(21.0), np.arange(16.0)), axis=-1).reshape(-1, 2)
+    weights = swing(times[:, None]) + rng.normal(0, 0.1, (480, 4))
+    history = temperature(coords, weights) + rng.normal(0, 0.02, (480, 336))
+    path = tmp_path_factory.mktemp("daily") / "temperature.npz"
+    save_model(plan(history, 1, coords=coords, times=times, quantity="temperature"), path)
+    return path
+
+
+def swing(time):
+    return 3 * WEIGHTS * np.cos(2 * np.pi * (time - NOON) / 86_400)
+
+
+def test_in_a_silence_the_map_follows_the_daily_cycle(daily_path):
+    bench = Bench(**site(daily_path))
+    bench.send(*values(swing(NOON)).values(), utc=NOON)
+    bench.wait(50_000)
+    shown = bench.update(FieldMap)
+    assert shown.time > 10_000
+    assert worst_miss(bench, swing(NOON + shown.time)) < 0.2
+    assert not bench.events("clock")
+
+
+def test_a_date_that_the_readings_belie_is_reported_once(daily_path):
+    bench = Bench(**site(daily_path))
+    for _ in range(3):
+        bench.send(*values(swing(NOON)).values(), utc=NOON + 43_200, then=2)
+    assert len(bench.events("clock")) == 1
+    assert worst_miss(bench, swing(NOON)) < 0.2

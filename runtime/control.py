@@ -59,10 +59,15 @@ class Control:
 
     def handle(self, command: Command) -> Answer:
         """Raises ValueError, with the reason, to refuse."""
+        before = self._engine.survey.layout
         try:
-            return self._obey(command)
+            answer = self._obey(command)
         except OSError as error:
             raise ValueError(f"the gateway cannot use a file: {error.strerror}") from error
+        after = self._engine.survey.layout
+        if self._replan and (after.keep_outs, after.fields) != (before.keep_outs, before.fields):
+            self._cancel_replan("a keep-out zone or a model changed meanwhile; replan again")
+        return answer
 
     def poll(self) -> None:
         positions = self._engine.positions
@@ -105,9 +110,7 @@ class Control:
                 self._replans += 1
                 self._withdraw()
             case commands.CancelReplan():
-                if self._replan:
-                    self._replan.cancel()
-                self._replan = None
+                self._cancel_replan("")
             case commands.AcceptPlan():
                 if not engine.state.proposal:
                     raise ValueError("there is no proposal to accept")
@@ -134,6 +137,11 @@ class Control:
     def _solve_afresh(self) -> None:
         self._cancel_solve()
         self._submit(inputs.Restarted(self._now()))
+
+    def _cancel_replan(self, reason: str) -> None:
+        if self._replan:
+            self._replan.cancel()
+            self._replan, self._replan_error = None, reason
 
     def _cancel_solve(self) -> None:
         if self._solve:

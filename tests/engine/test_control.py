@@ -184,3 +184,12 @@ def test_one_plan_serves_a_learned_and_an_interpolated_field(
     proposal = latest(site, Planning).proposal
     assert proposal.after["temperature"] < proposal.before["temperature"]
     assert 100 < max(move.distance for move in proposal.moves) < 3_000
+
+
+def test_a_keep_out_zone_added_during_a_replan_voids_it(huddle):
+    zone = {"polygon": [[10, 0], [20, 0], [20, 15]], "keep_out": True}
+    with LinkClient(huddle.url, []) as client:
+        client.ask(commands.Replan())
+        client.ask(commands.Edit({"zones": {"east": zone}}))
+    planning = latest(huddle, Planning)
+    assert (planning.running, planning.proposal) == (False, None)

@@ -34,6 +34,7 @@ class Fix:
     suspect_anchors: Mapping[int, str] = field(default_factory=dict)  # and the evidence
     scale: float = 1.0  # measured range = scale * distance + offset
     offset: float = 0.0
+    heights: Floats | None = None  # (n,) in 3D, the z that fits best, even where it is ambiguous
     path_loss: PathLoss | None = None  # from signal strengths; residuals and noise are then in dB
     decomposition: Decomposition | None = None  # ER-GoDEC's, for the next epoch to start from
     compute_covariance: Callable[[], Floats] = field(repr=False)

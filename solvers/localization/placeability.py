@@ -63,6 +63,9 @@ def _largest_cluster(growth: "_Growth") -> Placement:
         largest = max(largest, cluster | near, key=np.count_nonzero)
         if largest.sum() > hopeful.sum():
             break
+    # Any one link is rigid. It counts as a map only if there is nothing else.
+    if largest.sum() <= growth.survey.dim and largest.sum() < np.count_nonzero(growth.graph.degree):
+        largest = np.zeros_like(largest)
     return Placement(largest, largest)
 
 

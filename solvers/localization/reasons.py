@@ -33,6 +33,8 @@ def explain(graph: Graph, trusted: Flags, survey: Survey, placement: Placement) 
             return HEIGHT_AMBIGUOUS
         if not heard:
             return NO_RANGES
+        if not placed.any():
+            return "there are no anchors, and too few links to fix the shape without them"
         if heard < needed:
             return f"heard by {_count(heard, kind)}, needs {needed}"
         if not part_placed[node]:

@@ -36,6 +36,7 @@ def report(
     positions = np.where(placed[:, None], solution.positions, np.nan)
     residuals = readings.values - network.offset - network.scale * readings.graph.lengths(positions)
     residuals[readings.link < 0] = np.nan
+    heights = positions[:, 2].copy() if stated.dim == 3 else None
     positions[~placement.whole, -1] = np.nan
     noise = float(np.hypot(mixture.noise, readings.repeatability))
     return Fix(
@@ -48,6 +49,7 @@ def report(
         suspect_anchors=_suspect_anchors(solution, stated),
         scale=float(network.scale),
         offset=float(network.offset),
+        heights=heights,
         compute_covariance=lambda: solution.covariance(placed),
         compute_localizable=lambda: localizable(network.graph, stated),
     )

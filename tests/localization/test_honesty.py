@@ -68,6 +68,12 @@ def test_without_anchors_the_largest_network_is_kept(rng):
     assert sorted(fix.reasons) == list(range(5))
 
 
+def test_a_tag_whose_anchors_were_forgotten_places_nothing():
+    fix = locate(star(4, 1), [5, 6, 7, 8])
+    assert np.isnan(fix.positions).all()
+    assert "no anchors" in fix.reasons[4]
+
+
 def test_tags_that_hear_two_anchors_each_decide_each_other(rng):
     points = np.vstack([HALL, [[7, 4], [15, 9]]])
     fix = solve(rng, points, [(0, 4), (1, 4), (1, 5), (2, 5), (4, 5)], 4)
@@ -128,6 +134,7 @@ class TestAnchorsOnTheCeiling:
         fix = solve(rng, points, pairs, 4)
         assert misses(fix, points).max() < 0.25
         assert np.isnan(fix.positions[4:, 2]).all()
+        np.testing.assert_allclose(np.abs(fix.heights - 4), 4 - points[:, 2], atol=0.6)
         assert all("height" in fix.reasons[tag] for tag in range(4, 14))
 
     def test_a_side_settles_it(self, rng, points, pairs):

@@ -1,8 +1,13 @@
 import json
+import re
 
 from fieldfix.drivers.readings import Rejected
+from fieldfix.runtime.link.address import Address
+from fieldfix.runtime.log.reader import read_log
+from fieldfix.runtime.site import edit_site
 from fieldfix.runtime.updates import Event, Events, FieldState, LinkState, SensorState, SourceState
 from tests.link.samples import node, snapshot
+from tests.rig import eventually, is_listening
 
 SOURCE = SourceState(
     name="/dev/ttyACM0",
@@ -60,3 +65,19 @@ def test_status_of_a_site_file(host, run_cli, tmp_path):
     assert "site.toml: No such file" in run_cli("status", site).output
     site.write_text(f'[server]\nlisten = "{host.address().authority}"\n')
     assert run_cli("status", site).output.startswith("quay: 0 of 0 nodes")
+
+
+def test_a_real_gateway_behind_tls_keeps_its_tokens_out_of_its_output_and_log(gateway, run_cli):
+    running = gateway()
+    printed = run_cli("init", running.site, "--remote", "--host", "127.0.0.1").output
+    operator, viewer = re.findall(r"wss://\S+", printed)
+    edit_site(running.site, {"server": {"listen": f"127.0.0.1:{running.port}"}})
+    running.launch()
+    eventually(lambda: is_listening(running.port))
+    for target in operator, viewer, running.site:
+        assert "4 of 4 nodes placed" in run_cli("status", target).output
+    assert "give its connection string" in run_cli("status", running.url).output
+    assert running.stop() == 0
+    written = running.output + repr(list(read_log(running.log)))
+    assert Address.parse(operator).token not in written
+    assert "Traceback" not in written

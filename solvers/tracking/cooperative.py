@@ -7,7 +7,8 @@ the network, and time and memory grow with the links.
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,18 +17,18 @@ from fieldfix.solvers.localization import Fix, locate
 from fieldfix.solvers.localization.godec import Decomposition
 from fieldfix.solvers.localization.graph import Graph
 from fieldfix.solvers.localization.mixture import Mixture
-from fieldfix.solvers.localization.network import Network, Survey
+from fieldfix.solvers.localization.network import Survey
 from fieldfix.solvers.localization.refine import refine
 from fieldfix.solvers.localization.rigidity import localizable
-from fieldfix.solvers.tracking import links
+from fieldfix.solvers.tracking import deferral, links
 from fieldfix.solvers.tracking.snapshot import Snapshot
 from fieldfix.solvers.tracking.state import FRESH_SWEEPS, TrackerState
 
 _MOST_TRUST = 50  # solves between two that test anew which nodes can be placed
 _SAMPLE = 300  # links
 _REST_S = 0.5  # after a solve that had to search, which is slow
-_PATIENCE_S = 300.0  # after which a deferred solve that never came back is offered again
-SOLVING = "solving the network"
+_MANY = 300  # nodes, from which covariances are reused
+_STEPS = 2  # of a quick solve
 
 
 def enlist(state: TrackerState, readings: links.Readings, rank: Indices) -> Flags:
@@ -55,40 +56,62 @@ def solve(state: TrackerState, rank: Indices, members: Flags) -> int:
     if snapshot is None:
         solves.close(state.time, 0)
         return 0
-    lost = snapshot.free & np.isnan(snapshot.start).any(axis=1)
-    newcomers = lost & (snapshot.graph.degree > np.maximum(nodes.support[snapshot.rows], 2))
-    if state.seeds is None and newcomers.sum() > (state.defer_above or np.inf):
-        state.deferred, state.idle_until = True, state.time + _PATIENCE_S
-        state.reasons.update(dict.fromkeys(snapshot.rows[lost].tolist(), SOLVING))
-        return 0
-    iterations = 0
-    if solves.trust and state.seeds is None and not newcomers.any():
-        iterations = _solve_quickly(state, snapshot.among(~lost))
-    iterations = iterations or _solve_fully(state, snapshot)
+    rows, free = snapshot.rows, snapshot.free
+    unplaced = free & (np.isnan(snapshot.start[:, 0]) | (nodes.trusted[rows] == 0))
+    if (unplaced & (snapshot.graph.degree > np.maximum(nodes.support[rows], 2))).any():
+        solves.trust = 0
+    if state.seeds is not None:
+        iterations = _adopt(state, snapshot, deferral.catch_up(state, snapshot, state.seeds))
+        state.seeds = None
+    elif _is_large(state, snapshot):
+        iterations = _solve_quickly(state, snapshot.among(~unplaced), anyhow=True)
+        if not solves.trust:
+            deferral.request(state, snapshot, unplaced)
+    else:
+        iterations = solves.trust and _solve_quickly(state, snapshot.among(~unplaced), anyhow=False)
+        iterations = iterations or _adopt(state, snapshot, _solve_fully(state, snapshot))
     solves.close(state.time, len(snapshot.values))
-    state.seeds = None
     return iterations
 
 
-def _solve_fully(state: TrackerState, snapshot: Snapshot) -> int:
-    nodes, solves, rows, options = state.nodes, state.ranging, snapshot.rows, snapshot.survey(state)
+def _is_large(state: TrackerState, snapshot: Snapshot) -> bool:
+    return state.defer_above is not None and int(snapshot.free.sum()) > state.defer_above
+
+
+def _solve_fully(state: TrackerState, snapshot: Snapshot) -> Fix:
+    nodes, rows = state.nodes, snapshot.rows
+    options = snapshot.survey(state) | snapshot.warm_start(state)
     if state.method == "ier-godec":
         options |= {"method": "er-godec", "warm": _carry_over(state, rows)}
-    if np.isfinite(snapshot.start[snapshot.free]).any():
-        options |= {"start": snapshot.start, "noise": solves.noise or None}
     fix = locate(snapshot.pairs, snapshot.values, **options)
     state.decomposition, state.decomposed = fix.decomposition, rows
+
+    # In a large network covariances cost more than the solve, so the last ones serve again.
+    placed = snapshot.free & np.isfinite(fix.positions[:, 0])
+    new = placed & (nodes.trusted[rows] == 0)
+    if placed.sum() < _MANY or new.sum() > 0.1 * placed.sum():
+        return fix
+    change = nodes.trusted[rows] / np.maximum(snapshot.graph.total(~fix.outliers), 1)
+    last = (
+        nodes.fix_covariance[rows] * change[:, None, None] * (fix.noise / state.ranging.noise) ** 2
+    )
+    last[new] = 2 * last[placed & ~new].mean(axis=0)
+    return replace(fix, compute_covariance=lambda: last)
+
+
+def _adopt(state: TrackerState, snapshot: Snapshot, fix: Fix) -> int:
+    """Take a full solve's verdicts, on which the next quick ones rely."""
+    nodes, solves, rows = state.nodes, state.ranging, snapshot.rows
     state.graph, state.graph_anchors = snapshot.pairs[~fix.outliers], ~snapshot.free
     state.calibrate("network", fix.scale, fix.offset)
     state.suspects = {int(rows[node]): why for node, why in fix.suspect_anchors.items()}
 
-    trusted, before = np.maximum(snapshot.graph.total(~fix.outliers), 1), nodes.trusted[rows]
-    if solves.noise and fix.noise > 0:
-        change = np.where(before > 0, before / trusted, 1) * (fix.noise / solves.noise) ** 2
-        nodes.fix_covariance[rows] *= change[:, None, None]
-    nodes.support[rows], nodes.trusted[rows] = snapshot.graph.degree, trusted
+    nodes.support[rows] = snapshot.graph.degree
+    nodes.trusted[rows] = snapshot.graph.total(~fix.outliers) * np.isfinite(fix.positions[:, 0])
+    # Those that a deferred solve missed count as newcomers, and call for another.
+    nodes.support[rows[[node for node, why in fix.reasons.items() if why == deferral.SOLVING]]] = 0
     placed, solves.trust = snapshot.adopt(state, fix), 0
-    if 2 * nodes.whole()[placed].sum() < snapshot.free.sum() or fix.noise > 3 * solves.noise > 0:
+    if 2 * len(placed) < snapshot.free.sum() or fix.noise > 3 * solves.noise > 0:
         state.idle_until = state.time + _REST_S
     if len(placed):
         nodes.noise[placed], nodes.by_strength[placed], solves.noise = fix.noise, False, fix.noise
@@ -96,7 +119,7 @@ def _solve_fully(state: TrackerState, snapshot: Snapshot) -> int:
         shared = 1 / (1 / loose).sum() if len(loose) and loose.all() else 0.0  # anchors' own error
         lasting = _persistence(state, snapshot, fix) * nodes.fix_covariance[placed]
         nodes.floor[placed] = lasting + shared * np.diag([1.0, 1.0, 0.0][: state.dim])
-        if state.method == "auto" and not state.suspects:
+        if _is_large(state, snapshot) or (state.method == "auto" and not state.suspects):
             # The more links there are, the less a few that come and go can change.
             solves.trust = min(4 + len(snapshot.values) // 80, _MOST_TRUST)
     return fix.iterations
@@ -120,22 +143,30 @@ def _persistence(state: TrackerState, snapshot: Snapshot, fix: Fix) -> float:
     return max(solves.persistence, 0.0)
 
 
-def _solve_quickly(state: TrackerState, snapshot: Snapshot) -> int:
-    """Refine alone, trusting the last full solve's verdicts. Gives 0 if they no longer hold."""
-    nodes, rows, graph = state.nodes, snapshot.rows, snapshot.graph
-    if len(snapshot.values) < 4 * snapshot.free.sum() or not snapshot.free.any():
+def _solve_quickly(state: TrackerState, snapshot: Snapshot, *, anyhow: bool) -> int:
+    """Refine alone, on the last full solve's verdicts.
+
+    If those no longer hold, it calls for a full solve and gives 0, or goes on `anyhow` with the
+    nodes that still fit.
+    """
+    nodes, solves, rows, free = state.nodes, state.ranging, snapshot.rows, snapshot.free
+    fragile = len(snapshot.values) < 4 * free.sum() or not nodes.whole()[rows].all()
+    if not (free.any() and len(snapshot.values)) or (fragile and not anyhow):
+        solves.trust = 0
         return 0
-    survey = Survey.of(**snapshot.survey(state))
-    network = Network(graph, (snapshot.values - state.offset) / state.scale, survey)
-    mixture = Mixture(network.reach, state.ranging.noise, excess=network.reach / 4)
-    solution = refine(network, snapshot.start, mixture, steps=4)
-    share = graph.total(solution.weights) / np.maximum(nodes.trusted[rows], 1)
-    weakened = snapshot.free & ((share < 0.7) | (share * nodes.trusted[rows] < state.dim + 1.5))
+    network = snapshot.network(state, state.scale, state.offset)
+    mixture = Mixture(network.reach, solves.noise, excess=network.reach / 4)
+    solution = refine(network, snapshot.start, mixture, steps=_STEPS)
+    support = snapshot.graph.total(solution.weights)
+    share = support / np.maximum(nodes.trusted[rows], 1)
+    weakened = free & ((share < 0.7) | (support < state.dim + (0.5 if anyhow else 1.5)))
+    solves.trust = max(solves.trust - 1, 0)
     if weakened.sum() > 0.02 * len(rows) or solution.mixture.noise > 1.3 * mixture.noise:
-        return 0
-    state.ranging.trust -= 1
+        solves.trust = 0
+        if not anyhow or solution.mixture.noise > 2 * mixture.noise:
+            return 0
     covariances = nodes.fix_covariance[rows] / np.clip(share, 0.5, 1.5)[:, None, None]
-    snapshot.follow(state, snapshot.free & ~weakened, solution.positions, covariances)
+    snapshot.follow(state, free & ~weakened, solution.positions, covariances)
     return solution.iterations
 
 
@@ -166,27 +197,7 @@ def _localizable(pairs: bytes, anchors: bytes) -> bool | None:
     return localizable(graph, Survey(np.zeros_like(std), std))
 
 
-def cold_solve(state: TrackerState, rank: Indices) -> Callable[[], Floats] | None:
-    """A solve of the network as it is now, which another process can run."""
-    members = _members(state, rank)
-    snapshot = Snapshot.of(state, members, rank > 0, rssi=False)
-    if snapshot is None:
-        return None
-    job = partial(locate, snapshot.pairs, snapshot.values, **snapshot.survey(state))
-    return partial(_scatter, job, snapshot.rows)
-
-
-def _scatter(job: Callable[[], Fix], rows: Indices) -> Floats:
-    """For each of the tracker's nodes in turn, a row of position and `dim` of covariance."""
-    fix = job()
-    dim = fix.positions.shape[1]
-    result = np.full((rows[-1] + 1, 1 + dim, dim), np.nan)
-    result[rows, 0], result[rows, 1:] = fix.positions, fix.covariance
-    return result.reshape(-1, dim)
-
-
-def seed(state: TrackerState, result: Floats) -> None:
-    by_node = result.reshape(-1, 1 + state.dim, state.dim)[: len(state.nodes.stamp)]
-    state.nodes.fix_covariance[: len(by_node)] = np.nan_to_num(by_node[:, 1:])
-    state.seeds, state.deferred, state.idle_until = by_node[:, 0].copy(), False, -np.inf
-    state.ranging.waiting = state.ranging.links + 1
+def deferred_search(state: TrackerState, rank: Indices) -> Callable[[], Floats] | None:
+    """A full solve of the network as it is now, which another process can run."""
+    snapshot = Snapshot.of(state, _members(state, rank), rank > 0, rssi=False)
+    return deferral.job(state, snapshot) if snapshot else None

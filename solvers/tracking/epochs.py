@@ -40,7 +40,9 @@ def solve(state: TrackerState, readings: links.Readings) -> tuple[Flags, Floats,
         return None
     places, misses, support, steps = _fit(ranges, np.ascontiguousarray(start.T, kind))
     share = support / nodes.trusted[rows].clip(1)
-    if np.count_nonzero((share > 0.6) & (support > 3 * dim)) < size:
+    # The last full solve may have had the links of several epochs.
+    usual = min(share.sum() / size, 1)
+    if usual < 0.5 or np.count_nonzero((share > 0.6 * usual) & (support > 3 * dim)) < size:
         return None
 
     positions = places.T * np.float64(solves.noise)
@@ -68,7 +70,7 @@ def solve(state: TrackerState, readings: links.Readings) -> tuple[Flags, Floats,
 def _nodes_of_epoch(state: TrackerState, readings: links.Readings) -> Indices | None:
     """The anchors and tracked nodes, if these readings are a dense, new epoch among just them."""
     nodes, solves, count = state.nodes, state.ranging, len(readings.value)
-    if count < max(_LEAST_LINKS, 0.7 * solves.links) or not solves.trust:
+    if count < max(_LEAST_LINKS, 0.5 * solves.links) or not solves.trust:
         return None
     known = nodes.whole()
     rows, first, last = known.nonzero()[0], readings.time.min(), readings.time.max()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
+from fieldfix.solvers.localization.multilateration import intersect
 from fieldfix.solvers.tracking.motion import invert
 from fieldfix.solvers.tracking.state import CERTAIN
 from fieldfix.solvers.tracking.tags import GATE, TAIL, WILD, density
@@ -104,24 +105,12 @@ class Sweeps:
         return Fit(place, covariance, miss[:, 0], sight[:, 0], gain)
 
     def intersections(self) -> Floats:
-        """Both points (t, h, dim) where each `dim` of the ranges meet, or come closest."""
+        """Both points (t, h, dim) where each `dim` of the ranges meet, or nearly do."""
         count, slots, dim = self.anchors.shape
         subsets = _subsets(min(slots, _CROSSED), dim)
-        corners = self.anchors[:, subsets]
-        squares = (self.ranges**2 - self.drop)[:, subsets]
-        edges = corners[:, :, 1:] - corners[:, :, :1]
-        along = (np.vecdot(edges, edges) + squares[..., :1] - squares[..., 1:]) / 2
-        gram = edges @ edges.mT + 1e-6 * self.variance[:, :1, None, None] * np.eye(dim - 1)
-        if dim == 2:
-            shares, normal = along / gram[..., 0], edges[:, :, 0, ::-1] * [1, -1]
-        else:
-            shares = np.linalg.solve(gram, along[..., None])[..., 0]
-            normal = np.cross(edges[:, :, 0], edges[:, :, 1])
-        foot = (shares[:, :, None] @ edges)[:, :, 0]
-        rise = np.maximum(squares[..., 0] - np.vecdot(foot, foot), 0)
-        normal = normal * np.sqrt(rise / (np.vecdot(normal, normal) + 1e-100))[..., None]
-        foot += corners[:, :, 0]
-        return np.stack([foot + normal, foot - normal], axis=2).reshape(count, -1, dim)
+        centres = np.moveaxis(self.anchors[:, subsets], -1, 0)
+        radii = np.sqrt(np.maximum(self.ranges**2 - self.drop, 0))[:, subsets]
+        return np.moveaxis(intersect(centres, radii, np.full(count, np.nan)), 0, -1)
 
     @cached_property
     def plane(self) -> Plane:

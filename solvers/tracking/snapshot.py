@@ -9,10 +9,9 @@ from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization import Fix
 from fieldfix.solvers.localization.frame import align
 from fieldfix.solvers.localization.graph import Graph, norms
+from fieldfix.solvers.localization.network import Network, Survey
 from fieldfix.solvers.tracking import links, motion
 from fieldfix.solvers.tracking.state import CERTAIN, TrackerState
-
-_LARGE = 300  # nodes
 
 
 @dataclass(frozen=True)
@@ -57,10 +56,7 @@ class Snapshot:
             then -= velocity[:, graph.b] * (age[graph.b] - ages)
             change = (graph.lengths(start) - norms(then)) * (placed[graph.a] & placed[graph.b])
             values = np.abs(values + change)
-        start[free[rows] & ~nodes.whole()[rows]] = np.nan
-        if state.seeds is not None and not rssi:
-            seeded = np.isnan(start[:, 0]) & (rows < len(state.seeds))
-            start[seeded] = state.seeds[rows[seeded]]
+        start[free[rows] & ~placed] = np.nan
         return cls(rows, free[rows], state.time - age, renewed, start, graph, values)
 
     @property
@@ -87,6 +83,14 @@ class Snapshot:
             "side": state.side,
         }
 
+    def warm_start(self, state: TrackerState) -> dict[str, Any]:
+        """More arguments of `locate`, once some node has a track."""
+        known = np.isfinite(self.start[self.free]).any()
+        return {"start": self.start, "noise": state.ranging.noise or None} if known else {}
+
+    def network(self, state: TrackerState, scale: float, offset: float) -> Network:
+        return Network(self.graph, (self.values - offset) / scale, Survey.of(**self.survey(state)))
+
     def adopt(self, state: TrackerState, fix: Fix) -> Indices:
         """Take a full solve's verdicts and positions, and give the nodes that it placed."""
         nodes, rows = state.nodes, self.rows
@@ -95,27 +99,18 @@ class Snapshot:
         state.reasons.update({int(rows[node]): why for node, why in fix.reasons.items()})
         placed = self.free & np.isfinite(fix.positions[:, 0])
         if placed.any():
-            level = np.isnan(fix.positions[:, -1])
-            positions, covariances = (
-                np.nan_to_num(fix.positions),
-                self._covariances(state, fix, placed),
-            )
-            covariances[level, -1] = covariances[level, :, -1] = 0
-            nodes.reach[rows[placed]] = self.graph.lengths(positions).mean()
+            level = placed & np.isnan(fix.positions[:, -1])
+            positions, covariances = np.nan_to_num(fitted(fix)), fix.covariance.copy()
+            reach = nodes.reach[rows[placed]] = self.graph.lengths(positions).mean()
+            # A height that was assumed, not fitted, would make the node seem still.
+            covariances[level & (covariances[:, -1, -1] == 0), -1, -1] = reach**2
             nodes.fix_covariance[rows[placed]] = covariances[placed]
+            if 2 * level.sum() > placed.sum():  # the network's mirror image takes the rest along
+                level = placed & np.isnan(nodes.height[rows])
             nodes.odds[rows[placed]] = CERTAIN
-            nodes.odds[rows[placed & level], 1] = 0
+            nodes.odds[rows[level], 1] = 0
             self.follow(state, placed, positions, covariances)
         return rows[placed]
-
-    def _covariances(self, state: TrackerState, fix: Fix, placed: Flags) -> Floats:
-        """In a large network they cost more than the solve, so the last ones serve again."""
-        last = state.nodes.fix_covariance[self.rows]
-        new = placed & (last[:, 0, 0] == 0)
-        if placed.sum() < _LARGE or new.sum() > 0.1 * placed.sum():
-            return fix.covariance.copy()
-        last[new] = 2 * last[placed & ~new].mean(axis=0)
-        return last
 
     def follow(
         self, state: TrackerState, placed: Flags, positions: Floats, covariances: Floats
@@ -130,6 +125,13 @@ class Snapshot:
         share = np.where(tracked, self.renewed, 1.0)[placed, None, None]
         motion.follow(state, rows, self.time[placed], positions, covariances[placed] / share)
         state.nodes.heard[rows] = state.nodes.pinned[rows] = state.nodes.contact[rows]
+
+
+def fitted(fix: Fix) -> Floats:
+    """Its positions, with the best height where that is ambiguous."""
+    if fix.heights is None:
+        return fix.positions
+    return np.column_stack([fix.positions[:, :2], fix.heights])
 
 
 def hold_frame(state: TrackerState, rows: Indices, positions: Floats) -> Floats:

@@ -69,7 +69,7 @@ class Nodes(Table):
     odds: Floats  # (n, 2), log odds of the track against a rival elsewhere, and at another height
     thin: Flags  # the anchors lie nearly in a line or a plane
     # The last full solve of the network.
-    trusted: Floats  # how many links fitted
+    trusted: Floats  # how many links fitted; 0 if it did not place the node
     fix_covariance: Floats
     by_strength: Flags  # the track rests on signal strengths
     gains: Floats  # (n, 2), in dB as a transmitter, at unit distance, and as a receiver
@@ -254,8 +254,9 @@ class TrackerState:
     decomposition: Decomposition | None = None  # for IER-GoDEC
     decomposed: Indices = field(default_factory=lambda: np.zeros(0, np.intp))  # its nodes
     idle_until: float = -np.inf  # the network of ranges is not solved before this
-    deferred: bool = False  # a cold solve waits to be handed over
-    seeds: Floats | None = None  # the positions that it found
+    deferred: bool = False  # a full solve waits to be handed over
+    awaited_until: float = -np.inf  # no other is, before this
+    seeds: Floats | None = None  # its result
 
     def calibrate(self, source: str, scale: float, offset: float) -> None:
         """Whoever first finds a scale or offset keeps the say, until it finds none."""

@@ -43,9 +43,8 @@ def drop_lost(state: TrackerState) -> None:
 def judge(state: TrackerState, readings: Readings, members: Flags) -> tuple[Flags, Floats]:
     """Which readings are outliers, and their residuals against the tracks."""
     nodes, dim, a, b = state.nodes, state.dim, readings.a, readings.b
-    # A tag's track has some height even where it may be the mirror image; a member's has none.
-    known = nodes.placed() & (~members | (nodes.odds[:, 1] >= SURE))
-    mean = np.where(known[:, None], nodes.mean, np.nan)
+    # A track has some height even where that may be the mirror image's.
+    mean = np.where(nodes.placed()[:, None], nodes.mean, np.nan)
     mean[:, :dim] += (state.time - nodes.stamp)[:, None] * mean[:, dim:]
     apart = Graph(len(mean), a, b).vectors(mean)
     distances = norms(apart[:dim] + (readings.time - state.time) * apart[dim:])
@@ -53,7 +52,7 @@ def judge(state: TrackerState, readings: Readings, members: Flags) -> tuple[Flag
     # A tag's track has taken its readings in, but a network's tracks are still predictions.
     slack = nodes.doubt(slice(None)) * (nodes.anchored | (nodes.observed > -np.inf))
     if members.any():
-        slack += members * motion.covariances_at(state, state.time).trace(axis1=1, axis2=2) / dim
+        slack += members * motion.covariances_at(state, state.time)[:, :2, :2].trace(0, 1, 2) / 2
     noise = nodes.noise**2
     outliers = misses**2 > GATE**2 * (np.maximum(noise[a], noise[b]) + slack[a] + slack[b])
     if (rssi := readings.rssi).any():

@@ -31,7 +31,7 @@ class Tracker:
 
     `anchors`, `anchor_std`, `heights` and `side` are as for `locate`. `method="ier-godec"` solves
     networks by the paper's algorithm. `speed` is a typical speed, which is otherwise learned.
-    A cold solve of more than `defer_above` nodes is left to the caller: see `take_deferred`.
+    A full solve of more than `defer_above` nodes is left to the caller: see `take_deferred`.
     Times are in seconds, and lengths in any one unit. Bad arguments raise ValueError.
 
     `state` holds everything. A tracker that is given a copy of it continues bit for bit.
@@ -196,16 +196,19 @@ class Tracker:
         motion.fasten(state, old.anchors, old.anchor_std)
 
     def take_deferred(self) -> Callable[[], Floats] | None:
-        """Hand over, once, a cold solve that is waiting. Pass its result to `seed`."""
+        """Hand over, once, a full solve that is waiting. Pass its result to `seed`."""
         state = self.state
         if not state.deferred:
             return None
         state.deferred = False
-        return cooperative.cold_solve(state, observations.rank(state))
+        return cooperative.deferred_search(state, observations.rank(state))
 
     def seed(self, result: ArrayLike) -> None:
         """Take the result of a deferred solve, from which the next update goes on."""
-        cooperative.seed(self.state, np.asarray(result, float))
+        state, solves = self.state, self.state.ranging
+        state.seeds, state.deferred = np.asarray(result, float), False
+        state.idle_until = state.awaited_until = -np.inf
+        solves.trust, solves.waiting = 0, solves.links + 1
 
     def _admit(self, node: int) -> None:
         if not isinstance(node, int | np.integer) or not 0 <= node < MOST_NODES:

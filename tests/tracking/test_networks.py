@@ -1,6 +1,7 @@
 """Nodes that range to each other."""
 
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from benchmarks.scenes import ROOM, SHORE, bay, epochs, measure, play, score, wander
 from fieldfix import Tracker, locate
 from fieldfix.solvers.localization.frame import align
+from fieldfix.solvers.tracking import cooperative
 
 
 def swarm(rng, count, steps, moving=1.0):
@@ -160,3 +162,47 @@ def test_a_large_cold_solve_is_handed_over_once():
     assert tracker.take_deferred() is None
     tracker.seed(job())
     assert shape_error(tracker.update(2, *steps[2][1:3]).positions, steps[2][0]) < 0.5
+
+
+def test_a_large_network_is_never_searched_inline_and_goes_on_meanwhile(monkeypatch):
+    monkeypatch.setattr(cooperative, "locate", Mock(side_effect=AssertionError))
+    scene = bay(np.random.default_rng(11), seconds=60)
+    a, b = scene.pairs.T
+    late, dangling = (a == 10) | (b == 10), (b == 29) & (a != 7) & (a != 8)
+    scene = scene.only((~late | (scene.times > 25)) & ~dangling)
+    tracker = Tracker(2, dict(enumerate(SHORE)), defer_above=5)
+    jobs, times, tracks = [], [], []
+    for now, due in epochs(scene.times):
+        if jobs and now > jobs[0][0] + 4:
+            tracker.seed(np.frombuffer(jobs.pop()[1]().tobytes()).reshape(-1, 2))
+        times.append(now)
+        tracks.append(
+            tracker.update(now, scene.pairs[due], scene.ranges[due], times=scene.times[due])
+        )
+        if job := tracker.take_deferred():
+            assert not jobs
+            jobs.append((now, job))
+    assert set(tracks[np.searchsorted(times, 20)].reasons) == {10, 29}
+    assert "needs 3" in tracks[-1].reasons[29]
+    first = np.searchsorted(times, 40)
+    rmse, covered, given = score(scene, times[first:], tracks[first:], 5)
+    assert rmse < 0.5
+    assert covered > 0.9
+    assert given == pytest.approx(24 / 25)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 2), (2.6, 3)])
+def test_a_network_under_a_flat_ceiling_lacks_only_its_heights(low, high):
+    rng, anchors = np.random.default_rng(1), np.column_stack([[*ROOM, [10, 0]], np.full(5, 3)])
+    truth = wander(rng, anchors, rng.uniform([4, 4, low], [16, 11, high], (8, 3)), 3, 0.7)
+    pairs = np.column_stack(np.triu_indices(13, 1))
+    scene = measure(rng, truth, pairs[pairs[:, 1] >= 5], 12, 0.5, 0.1, 0.05)
+    times, tracks = play(Tracker(3, dict(enumerate(anchors))), scene)
+    rmse, covered, given = score(scene, times, tracks, 5, after=2)
+    assert rmse < 0.15
+    assert covered > 0.92
+    assert given == 1
+    assert all(np.isnan(track.positions[5:, 2]).all() for track in tracks)
+    flags, settled = np.concatenate([track.outliers for track in tracks]), scene.times > 2
+    assert flags[scene.wild & settled].mean() > 0.85
+    assert flags[~scene.wild & settled].mean() < 0.005

@@ -197,3 +197,32 @@ def test_tags_are_tracked_by_signal_strength():
     assert covered > 0.9
     assert given == 1
     assert tracks[-1].outliers[-1]
+
+
+def test_biases_of_single_links_show_in_the_ellipse():
+    rng = np.random.default_rng(9)
+    scene = room(rng, tags=30, seconds=12, noise=0.05)
+    scene.ranges += rng.normal(0, 0.1, (34, 4))[*scene.pairs.T]
+    assert score(scene, *follow(scene), 4, after=3)[1] > 0.9
+
+
+def test_a_burst_of_wild_ranges_does_not_draw_the_track_to_where_three_of_them_meet():
+    anchors = np.column_stack([ROOM, np.ones(4)])
+    scene = along(lambda t: [5 + t / 2, 6, 1], 10, anchors, noise=0.03)
+    burst = (scene.times > 5) & (scene.times < 6.5)
+    scene.ranges[burst] += np.array([30, 23, 16, 9])[scene.pairs[burst, 1]]
+    assert score(scene, *follow(scene, anchors), 4, after=3)[0] < 0.3
+
+
+def test_slow_single_ranges_that_all_misfit_do_not_shake_the_track():
+    scene = room(np.random.default_rng(10), 12, 0.1, 60, period=2, noise=0.15, outliers=0)
+    scene.ranges *= 1.1
+    assert score(scene, *follow(scene), 4, after=5)[0] < 1
+
+
+def test_a_tag_that_is_ranged_once_a_minute_does_not_lag():
+    scene = room(np.random.default_rng(11), 4, 0.006, 3600, period=60, outliers=0)
+    tracker = Tracker(2, dict(enumerate(ROOM)))
+    readings = zip(scene.times, scene.pairs, scene.ranges, strict=True)
+    tracks = [tracker.update(now, [pair], [value]) for now, pair, value in readings]
+    assert score(scene, scene.times, tracks, 4, after=1200)[0] < 0.3

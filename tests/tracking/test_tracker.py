@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from benchmarks.scenes import ROOM, SHORE, bay, epochs, play, room, to_anchors
 from fieldfix import Tracker
 from fieldfix.solvers.tracking import TrackerState
+from tests.tracking.test_networks import swarm
 
 ANCHORS, PAIRS = dict(enumerate(ROOM)), to_anchors(4, 1)
 SITES = {
@@ -61,6 +62,23 @@ def test_a_restored_tracker_continues_bit_for_bit(site, method, rssi):
         for name in "positions", "covariance", "residuals":
             np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
     assert np.isfinite(one.positions[len(anchors)]).all()
+
+
+@pytest.mark.parametrize("defer_above", [None, 20])
+def test_a_tracker_restored_between_dense_epochs_continues_bit_for_bit(defer_above):
+    steady, restored = (Tracker(defer_above=defer_above) for _ in range(2))
+    dense = 0
+    for now, (_, pairs, ranges, _) in enumerate(swarm(np.random.default_rng(0), 40, 20)):
+        state, restored = checkpointed(restored.state), Tracker()
+        restored.state = state
+        one, other = (tracker.update(now, pairs, ranges) for tracker in (steady, restored))
+        for name in "positions", "velocities", "covariance", "residuals", "outliers":
+            np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
+        for tracker in steady, restored:
+            if job := tracker.take_deferred():
+                tracker.seed(job())
+        dense += not len(steady.state.links.key)  # that way keeps no links
+    assert 10 < dense < 19
 
 
 @pytest.mark.parametrize("site", SITES)

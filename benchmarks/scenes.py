@@ -1,4 +1,4 @@
-"""Simulated moving nodes, and a stream of their readings batched as the gateway batches it."""
+"""Simulated or measured moving nodes, and a stream of their readings as the gateway batches it."""
 
 from dataclasses import dataclass
 
@@ -90,6 +90,23 @@ def bay(rng, buoys=25, seconds=60, period=1.5, noise=0.5, outliers=0.08, anchors
     pairs = np.column_stack(np.triu_indices(len(anchors) + buoys, 1))
     pairs = pairs[pairs[:, 1] >= len(anchors)]
     return measure(rng, truth, pairs, seconds, period, noise, outliers, reach)
+
+
+def measured(folder):
+    """A log as a scene, and its anchors."""
+    ranges, stated, truth = (
+        np.genfromtxt(folder / f"{name}.csv", delimiter=",", names=True, dtype=None)
+        for name in ("ranges", "anchors", "truth")
+    )
+    axes, names = stated.dtype.names[1:], stated["node"].tolist()
+    anchors = np.column_stack([stated[axis] for axis in axes])
+    pairs = np.array([(len(names), names.index(name)) for name in ranges["b"]])
+    path = [np.ascontiguousarray(truth[column]) for column in ("time", *axes)]
+
+    def where(t):
+        return np.vstack([anchors, [np.interp(t, path[0], axis) for axis in path[1:]]])
+
+    return Scene(where, ranges["time"], pairs, ranges["range"], None), anchors
 
 
 def score(scene, times, tracks, anchors, after=0.0):

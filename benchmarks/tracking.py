@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import networks
 from benchmarks.measure import table, timed
 from benchmarks.range_peers import with_gtsam, with_scipy
-from benchmarks.scenes import ROOM, SHORE, Scene, bay, play, room, score
+from benchmarks.scenes import ROOM, SHORE, bay, measured, play, room, score
 from fieldfix import Tracker
 
 SETTLING_S = 5.0
@@ -37,23 +37,6 @@ def scored(name, scene, anchors):
     load = (time.process_time() - began) / np.ptp(times)
     rmse, covered, given = score(scene, times, tracks, len(anchors), times[0] + SETTLING_S)
     return name, rmse, f"{covered:.0%}", f"{given:.0%}", f"{load:.2%}"
-
-
-def measured(folder):
-    """A log as a scene, and its anchors."""
-    ranges, stated, truth = (
-        np.genfromtxt(folder / f"{name}.csv", delimiter=",", names=True, dtype=None)
-        for name in ("ranges", "anchors", "truth")
-    )
-    axes, names = stated.dtype.names[1:], stated["node"].tolist()
-    anchors = np.column_stack([stated[axis] for axis in axes])
-    pairs = np.array([(len(names), names.index(name)) for name in ranges["b"]])
-    path = [np.ascontiguousarray(truth[column]) for column in ("time", *axes)]
-
-    def where(t):
-        return np.vstack([anchors, [np.interp(t, path[0], axis) for axis in path[1:]]])
-
-    return Scene(where, ranges["time"], pairs, ranges["range"], None), anchors
 
 
 def warm_updates(rng, nodes, epochs, **links):

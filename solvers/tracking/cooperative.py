@@ -92,9 +92,8 @@ def _solve_fully(state: TrackerState, snapshot: Snapshot) -> Fix:
     if placed.sum() < _MANY or new.sum() > 0.1 * placed.sum():
         return fix
     change = nodes.trusted[rows] / np.maximum(snapshot.graph.total(~fix.outliers), 1)
-    last = (
-        nodes.fix_covariance[rows] * change[:, None, None] * (fix.noise / state.ranging.noise) ** 2
-    )
+    change *= (fix.noise / state.ranging.noise) ** 2
+    last = nodes.fix_covariance[rows] * change[:, None, None]
     last[new] = 2 * last[placed & ~new].mean(axis=0)
     return replace(fix, compute_covariance=lambda: last)
 

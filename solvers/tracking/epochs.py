@@ -39,7 +39,7 @@ def solve(state: TrackerState, readings: links.Readings) -> tuple[Flags, Floats,
     if np.count_nonzero(ranges > 0) != 2 * len(a):  # some pair came twice
         return None
     places, misses, support, steps = _fit(ranges, np.ascontiguousarray(start.T, kind))
-    share = support / nodes.trusted[rows].clip(1)
+    share = support / nodes.trusted[rows]
     # The last full solve may have had the links of several epochs.
     usual = min(share.sum() / size, 1)
     if usual < 0.5 or np.count_nonzero((share > 0.6 * usual) & (support > 3 * dim)) < size:
@@ -77,6 +77,7 @@ def _nodes_of_epoch(state: TrackerState, readings: links.Readings) -> Indices | 
     unfit = (
         2 * count < _DENSITY * len(rows) * (len(rows) - 1)
         or first <= solves.time
+        or np.count_nonzero(nodes.trusted[rows]) < len(rows)
         or np.count_nonzero(readings.rssi)
         or np.count_nonzero(np.fmax(nodes.observed, nodes.height) > -np.inf)
         or (
@@ -96,13 +97,12 @@ def _fit(ranges: Floats, places: Floats) -> tuple[Floats, Floats, Floats, int]:
     dim, size = places.shape
     measured = (ranges > 0).astype(ranges.dtype)
     left, right = np.ones((2, dim + 2, size), ranges.dtype)
+    excess, ridge = 1 + 4 * np.finfo(ranges.dtype).eps, np.eye(dim, dtype=ranges.dtype)
     width, settled = 6.0, False
     for step in range(_MOST_STEPS + 1):
         # Squared distances have rank dim + 2. A small excess keeps them positive.
         left[1:-1], right[1:-1] = places, -2 * places
-        left[-1] = right[0] = (places * places).sum(axis=0) * (
-            1 + 4 * np.finfo(ranges.dtype).eps
-        ) + 1e-3
+        left[-1] = right[0] = (places * places).sum(axis=0) * excess + 1e-3
         distances = np.sqrt(left.T @ right)
         misses = ranges - distances
         with np.errstate(over="ignore"):
@@ -118,9 +118,7 @@ def _fit(ranges: Floats, places: Floats) -> tuple[Floats, Floats, Floats, int]:
             outer = (left[:-1, None] * left[:-1]).reshape(-1, size)
             sums = (outer @ (weights / distances)).reshape(dim + 1, dim + 1, size) * width**6
             cross = places[:, None] * (sums[0, 1:] - sums[0, 0] * places / 2)
-            blocks = (sums[1:, 1:] - cross - cross.swapaxes(0, 1)).T + np.eye(
-                dim, dtype=ranges.dtype
-            )
+            blocks = (sums[1:, 1:] - cross - cross.swapaxes(0, 1)).T + ridge
             inverse = np.ascontiguousarray(motion.invert(blocks)[0].T)
         weights *= misses
         sums = left[:-1] @ weights

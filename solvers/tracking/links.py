@@ -91,11 +91,8 @@ def record(
     links.value[rows[kept]], links.time[rows[kept]] = values[kept], times[kept]
     links.delay[rows[kept]] = np.minimum(state.time - times[kept], _LATEST_S)
     rows = rows[newer]
-    links.miss[rows], links.wild[rows], links.arrived[rows] = (
-        misses[newer],
-        wild[newer],
-        times[newer],
-    )
+    links.miss[rows], links.wild[rows] = misses[newer], wild[newer]
+    links.arrived[rows] = times[newer]
     repeated = (intervals > 0) & (intervals < np.inf)
     graph = Graph(len(state.nodes.period), *ends(keys[repeated]))
     heard = graph.degree.nonzero()[0]
@@ -135,9 +132,8 @@ def fresh(state: TrackerState) -> Flags:
     """Which links are recent, by the pace of their slower end that is no anchor."""
     a, b = ends(state.links.key)
     period = np.where(state.nodes.anchored, 0.0, state.nodes.period)
-    return state.time - state.links.time - state.links.delay <= FRESH_SWEEPS * np.maximum(
-        period[a], period[b]
-    )
+    age = state.time - state.links.time - state.links.delay
+    return age <= FRESH_SWEEPS * np.maximum(period[a], period[b])
 
 
 def _tidy(state: TrackerState) -> None:

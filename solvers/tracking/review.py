@@ -5,6 +5,8 @@ flip, and notices when the ranges cannot tell a place from its mirror image. It 
 odds for each track: against the best rival elsewhere, and against one straight above or below.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
@@ -86,46 +88,67 @@ def _gather(
     )
 
 
-def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
-    """Update the odds, and give the nodes whose tracks had to start afresh."""
-    nodes, rows, dim, plane = state.nodes, sweeps.rows, sweeps.anchors.shape[2], sweeps.plane
-    each, tracked = np.arange(len(rows)), nodes.tracked[rows]
+class _Contest(NamedTuple):
+    """Each track against `h` places: the minimum next to it, its mirror image, then others."""
+
+    track: Floats  # (t, dim)
+    places: Floats  # (t, h, dim)
+    covariances: Floats
+    costs: Floats  # (t, h)
+    agreeing: Indices  # (t, h), ranges
+    distinct: Flags  # (t, h), the place is not just the track's own
+    leads: Floats  # (t, h), of the track over the place, in log likelihood
+
+
+def _contest(state: TrackerState, sweeps: Sweeps) -> _Contest:
+    nodes, rows, dim = state.nodes, sweeps.rows, sweeps.anchors.shape[2]
     track = motion.positions_at(state, rows, sweeps.time)[:, :dim]
     places, covariances = contenders(sweeps, track, nodes.reach[rows] / 4)
     costs, agreeing = sweeps.cost(np.hstack([places, track[:, None]]))
+    own, costs, agreeing = costs[:, -1], costs[:, :-1], agreeing[:, :-1]
 
     # The track takes the credit for the minimum next to it, unless it is too far off.
-    spread = nodes.covariance[rows, :dim, :dim]
+    precision = motion.invert(covariances[:, 0] + nodes.covariance[rows, :dim, :dim])[0]
     apart = places - track[:, None]
-    distinct = np.vecdot(apart @ motion.invert(covariances[:, 0] + spread)[0], apart) > _DISTINCT
-    rise = plane.rise(track[:, None])[:, 0]
-    trespassing = plane.sided & (rise < 0)
-    own = np.where(distinct[:, 0] | trespassing, costs[:, -1], costs[:, 0])
-    leads = np.where(distinct | trespassing[:, None], costs[:, :-1] - own[:, None], 2 * CERTAIN)
+    distinct = np.vecdot(apart @ precision, apart) > _DISTINCT
+    trespassing = sweeps.plane.sided & (sweeps.plane.rise(track[:, None])[:, 0] < 0)
+    own = np.where(distinct[:, 0] | trespassing, own, costs[:, 0])
+    leads = np.where(distinct | trespassing[:, None], costs - own[:, None], 2 * CERTAIN)
     # Any `dim` ranges meet somewhere, so it takes one more to draw away a track that was sound.
-    sound = tracked & nodes.pinned_lately(rows, state.time) & ~trespassing
-    chance = (sound & (nodes.support[rows] > dim))[:, None] & (agreeing[:, :-1] <= dim)
+    sound = nodes.tracked[rows] & nodes.pinned_lately(rows, state.time) & ~trespassing
+    chance = (sound & (nodes.support[rows] > dim))[:, None] & (agreeing <= dim)
     leads[chance] = np.maximum(leads[chance], -_TOSS_UP)
+    return _Contest(track, places, covariances, costs, agreeing, distinct, leads)
+
+
+def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
+    """Update the odds, and give the nodes whose tracks had to start afresh."""
+    nodes, rows, dim = state.nodes, sweeps.rows, sweeps.anchors.shape[2]
+    nodes.support[rows] = sweeps.real.sum(axis=1)
+    nodes.thin[rows] = (sweeps.plane.thickness[:, 0] < _THIN) & ~sweeps.plane.sided
+    contest, each = _contest(state, sweeps), np.arange(len(rows))
+    leads, agreeing = contest.leads, contest.agreeing[:, 0]
+    apart = contest.places - contest.track[:, None]
     upright = (np.hypot(apart[..., 0], apart[..., 1]) < np.abs(apart[..., -1]) / 2) & (dim == 3)
     lead = np.where(np.stack([~upright, upright], axis=1), leads[:, None], 2 * CERTAIN).min(axis=2)
-    odds = np.minimum(nodes.odds[rows] + lead - lead.clip(-_TOSS_UP, _TOSS_UP), CERTAIN)
+    odds = nodes.odds[rows] + lead - lead.clip(-_TOSS_UP, _TOSS_UP)
+    odds = np.minimum(odds, _ceiling(state, sweeps, contest))
 
-    thin = (plane.thickness[:, 0] < _THIN) & ~plane.sided
-    odds = np.minimum(odds, _ceiling(state, sweeps, rise, thin, distinct[:, 1]))
     # A track that has merely fallen behind its own minimum need not wait for the odds.
-    odds[(leads[:, 0] < -2 * _TOSS_UP) & (agreeing[:, 0] == nodes.support[rows]), 0] = -1
-    moved = (odds < 0).any(axis=1) | ~tracked
-    odds[(odds[:, 0] < 0) | ~tracked] = 0
-    nodes.odds[rows], nodes.thin[rows] = np.maximum(odds, 0), thin
-    settled = (odds[:, 0] == CERTAIN) & ~moved
-    wait = np.where(settled, _INTERVAL_S, _INTERVAL_S / 5)
-    nodes.review_at[rows] = state.time + np.maximum(wait, nodes.period[rows] / 2)
-
-    held = np.where(moved, costs[:, :-1].argmin(axis=1), 0)
-    fit = sweeps.fit(places[each, held], covariances[each, held])
-    pinned = (lead[:, 0] > _TOSS_UP) & ~moved & (agreeing[:, 0] >= 3)
+    behind = (leads[:, 0] < -2 * _TOSS_UP) & (agreeing == nodes.support[rows])
+    odds[(overturned := (odds[:, 0] < 0) | behind | ~nodes.tracked[rows])] = 0
+    moved = overturned | (odds[:, 1] < 0)
+    nodes.odds[rows] = np.maximum(odds, 0)
+    wait = np.where((odds[:, 0] == CERTAIN) & ~moved, _INTERVAL_S, _INTERVAL_S / 5)
+    period = nodes.period[rows] * (nodes.sweeps[rows] > 0)
+    nodes.review_at[rows] = state.time + np.maximum(wait, period / 2)
+    pinned = (lead[:, 0] > _TOSS_UP) & ~moved & (agreeing >= 3)
     nodes.pinned[rows[pinned]] = sweeps.time[pinned]
+
+    held = np.where(moved, contest.costs.argmin(axis=1), 0)
+    fit = sweeps.fit(contest.places[each, held], contest.covariances[each, held])
     _learn_biases(state, sweeps, fit)
+    # The ellipse also stretches towards a rival that has not been ruled out.
     rival = apart[each, np.where(upright, np.inf, leads).argmin(axis=1)]
     doubt = 2 * np.exp(-nodes.odds[rows, 0]) * (lead[:, 0] < _TOSS_UP)
     nodes.floor[rows, :dim, :dim] += doubt[:, None, None] * rival[:, None] * rival[..., None]
@@ -134,12 +157,10 @@ def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
     return np.bincount(rows[moved], minlength=len(nodes.stamp)) > 0
 
 
-def _ceiling(
-    state: TrackerState, sweeps: Sweeps, rise: Floats, thin: Flags, apart: Flags
-) -> Floats:
-    """The most that each track's odds can be, given its `rise` above its anchors' plane.
+def _ceiling(state: TrackerState, sweeps: Sweeps, contest: _Contest) -> Floats:
+    """The most that each track's odds can be.
 
-    One that comes close to a `thin` set of anchors, or is not `apart` from its mirror image, may
+    One that comes close to a thin set of anchors, or is not distinct from its mirror image, may
     leave on either side. It loses its height. Sideways its course usually tells, so it keeps a
     position, but only just.
     """
@@ -148,7 +169,8 @@ def _ceiling(
     variance = np.einsum("ti,tij,tj->t", normal, nodes.covariance[rows, :dim, :dim], normal)
     speed = np.abs(np.vecdot(nodes.mean[rows, state.dim : state.dim + dim], normal))
     margin = 2 * np.sqrt(np.abs(variance)) + speed * np.maximum(_INTERVAL_S, nodes.period[rows]) / 2
-    near = thin & ((np.abs(rise) < margin) | ~apart)
+    rise = sweeps.plane.rise(contest.track[:, None])[:, 0]
+    near = nodes.thin[rows] & ((np.abs(rise) < margin) | ~contest.distinct[:, 1])
     level = (np.abs(normal[:, -1]) > 0.9) & (sweeps.plane.thickness[:, 1] > _THIN) & (dim == 3)
     return np.where(near[:, None], np.where(level[:, None], [CERTAIN, 0], SURE), CERTAIN)
 
@@ -169,7 +191,6 @@ def _start(state: TrackerState, sweeps: Sweeps, fit: Fit, moved: Flags) -> None:
 def _learn_biases(state: TrackerState, sweeps: Sweeps, fit: Fit) -> None:
     """Pass the residuals to the audit, and put what will not average out in the ellipse."""
     nodes, rows, dim = state.nodes, sweeps.rows, fit.place.shape[1]
-    nodes.support[rows] = sweeps.real.sum(axis=1)
     if (told := (nodes.odds[rows, 0] >= SURE) & (nodes.support[rows] > dim)).any():
         measured, distance = state.links.value[sweeps.entries], sweeps.ranges - fit.miss
         parts = fit.place, sweeps.references, measured, distance, fit.sight, sweeps.real

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.scenes import ROOM, measure, play, room, score, to_anchors
+from benchmarks.scenes import ROOM, Scene, measure, measured, play, room, score, to_anchors
 from fieldfix import Tracker
 
 CEILING = np.column_stack([ROOM, [3.0, 2.9, 3.05, 2.95]])
@@ -214,15 +214,13 @@ def test_a_burst_of_wild_ranges_does_not_draw_the_track_to_where_three_of_them_m
     assert score(scene, *follow(scene, anchors), 4, after=3)[0] < 0.3
 
 
-def test_slow_single_ranges_that_all_misfit_do_not_shake_the_track():
-    scene = room(np.random.default_rng(10), 12, 0.1, 60, period=2, noise=0.15, outliers=0)
-    scene.ranges *= 1.1
-    assert score(scene, *follow(scene), 4, after=5)[0] < 1
-
-
-def test_a_tag_that_is_ranged_once_a_minute_does_not_lag():
-    scene = room(np.random.default_rng(11), 4, 0.006, 3600, period=60, outliers=0)
-    tracker = Tracker(2, dict(enumerate(ROOM)))
-    readings = zip(scene.times, scene.pairs, scene.ranges, strict=True)
-    tracks = [tracker.update(now, [pair], [value]) for now, pair, value in readings]
-    assert score(scene, scene.times, tracks, 4, after=1200)[0] < 0.3
+@pytest.mark.parametrize(
+    ("log", "start", "end", "pace", "limit"),
+    [("plaza1", 1400, 1560, 1, 2.5), ("goats14_acoustic", 1500, 2700, 3, 8)],
+)
+def test_slow_measured_ranges_are_tracked_from_any_start(shared, log, start, end, pace, limit):
+    whole, anchors = measured(shared / "data" / "ranges" / log)
+    kept = (whole.times >= start) & (whole.times < end)
+    readings = whole.times[kept] * pace, whole.pairs[kept], whole.ranges[kept], None
+    scene = Scene(lambda t: whole.truth(t / pace), *readings)
+    assert score(scene, *follow(scene, anchors), 4)[0] < limit

@@ -1,5 +1,6 @@
 """Keeping a transport connected, on a thread of its own, and saying when it is not."""
 
+import math
 from abc import ABC, abstractmethod
 from contextlib import closing
 from threading import Event
@@ -11,6 +12,7 @@ from fieldfix.runtime.updates import SourceState
 
 FIRST_RETRY = 0.1  # seconds, doubled after each failure
 LAST_RETRY = 2.0
+OUTAGE = 30.0  # seconds without a connection that make an alarm
 POLL = 0.2  # the longest wait for input
 
 
@@ -20,6 +22,7 @@ class Connection(ABC):
         self.connected = False
         self.detail = "connecting"
         self._notices = notices
+        self._alarm_at = monotonic() + OUTAGE
 
     @abstractmethod
     def open(self) -> Transport: ...
@@ -45,10 +48,18 @@ class Connection(ABC):
                 delay = (
                     FIRST_RETRY if monotonic() - began > LAST_RETRY else min(2 * delay, LAST_RETRY)
                 )
-                self.connected = False
+                if self.connected:
+                    self._alarm_at, self.connected = monotonic() + OUTAGE, False
                 expected = isinstance(error, OSError | ValueError)
                 self.report(str(error) if expected else f"internal error: {error!r}")
                 halt.wait(delay)
+
+    def check_outage(self) -> None:
+        """Raise one alarm for a connection that stays down."""
+        if not self.connected and monotonic() >= self._alarm_at:
+            self._alarm_at = math.inf
+            text = f"{self.name} has been down for over {OUTAGE:g} s: {self.detail}"
+            self._notices.post("alarm", "source", text, f"outage of {self.name}")
 
     def report(self, trouble: str) -> None:
         """Tell operators of a change. No trouble is the empty string."""

@@ -55,7 +55,9 @@ class Intake(Connection):
         self._backlog = 0
 
     def hear(self, sound_speed: Value) -> None:
-        self._sound_speed = sound_speed
+        """The speed that the decoder follows is kept, for the one made at a reconnection."""
+        if sound_speed.node == self._settings.options.get("sound_speed_from"):
+            self._sound_speed = sound_speed
         self._decoder.hear(sound_speed)
 
     def measure_rate(self) -> None:

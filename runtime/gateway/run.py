@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from threading import Event, Thread
 
+from msgspec.structs import replace
+
 from fieldfix.drivers.readings import Value
 from fieldfix.runtime.commands import Action, Answer, Command, Data, GetLog
 from fieldfix.runtime.control import Control
@@ -27,7 +29,7 @@ from fieldfix.runtime.replay import resume
 from fieldfix.runtime.site import Site, load_site
 from fieldfix.runtime.store import Store
 
-CHECKPOINT_TICKS = 200
+CHECKPOINT_TICKS = 100  # a seek or a restart solves up to this many again
 IDLE = 0.5  # seconds that the loop sleeps at most
 BUSY = 0.1  # while jobs run or results are published
 FAREWELL = 5.0  # seconds that connections get to close
@@ -152,6 +154,8 @@ class Gateway:
         notify("WATCHDOG=1")
         for intake in self._intakes:
             intake.measure_rate()
+        for connection in self._connections:
+            connection.check_outage()
         if step := self._timeline.clock_step():
             direction = "forward" if step > 0 else "back"
             text = f"the system clock stepped {direction} by {abs(step):,.0f} s"
@@ -179,8 +183,11 @@ class Gateway:
         return answer
 
     def _share_sound_speed(self, speed: Value) -> None:
+        """Under the device's id and under its node's name, as a source may follow either."""
+        named = replace(speed, node=self._engine.survey.names.get(speed.node, speed.node))
         for intake in self._intakes:
             intake.hear(speed)
+            intake.hear(named)
 
     def _finish(self) -> None:
         """Solve the last readings, and leave a checkpoint for a quick start."""

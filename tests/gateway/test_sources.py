@@ -3,6 +3,8 @@
 import time
 from functools import partial
 
+import pytest
+
 from tests.gateway.checks import books, locates, logged_numbers, numbered, told
 from tests.rig import eventually, mqtt_source, serial_source, sweep
 
@@ -86,6 +88,28 @@ def test_an_unplugged_port_is_reopened_and_half_a_line_forgotten(gateway, device
     device.write(b"5}\n")
     locates(running, device.send, "after")
     assert logged_numbers(running) == [123]
+
+
+def test_a_source_that_stays_down_is_an_alarm(gateway, device):
+    prelude = "from fieldfix.runtime.gateway import connection; connection.OUTAGE = 1"
+    running = gateway(serial_source(device), prelude=prelude).start()
+    device.unplug()
+    assert told(running, "source", "down for over 1 s").level == "alarm"
+
+
+def test_a_modem_keeps_a_named_nodes_sound_speed_across_a_replug(gateway, broker, device):
+    modem = serial_source(device, "nm3") + 'options = {sound_speed_from = "ctd"}'
+    running = gateway(modem, mqtt_source(broker), '[nodes.ctd]\naliases = ["0451"]').start()
+    for node, speed in [("0451", 1440), ("other", 1600)]:
+        broker.publish("ranges", {"node": node, "quantity": "sound_speed", "value": speed})
+    eventually(lambda: books(running, 1).logged == 2)
+    device.unplug()
+    eventually(lambda: not books(running).connected)
+    device.plug()
+    eventually(lambda: books(running).connected)
+    device.send("#R007T03200")  # a tenth of a second
+    eventually(lambda: books(running).logged == 1)
+    assert running.readings()[-1].range == pytest.approx(144)
 
 
 def test_a_silent_port_is_reported_until_it_speaks(gateway, device):

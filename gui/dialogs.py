@@ -19,6 +19,7 @@ from fieldfix.gui import words
 from fieldfix.gui.session import Session
 from fieldfix.gui.widgets import Label, column
 from fieldfix.runtime.commands import Command
+from fieldfix.runtime.link.wire import MAX_UPLOAD
 
 Buttons = QDialogButtonBox.StandardButton
 
@@ -123,6 +124,12 @@ def choose_file(parent: QWidget, title: str, kinds: str, then: Callable[[Path], 
     modes = QFileDialog.FileMode
     dialog.setFileMode(modes.ExistingFile if kinds else modes.Directory)
     dialog.open()
+
+
+def read_upload(path: Path) -> bytes:
+    if path.stat().st_size > MAX_UPLOAD:
+        raise ValueError(f"{path} is over the link's limit of {MAX_UPLOAD >> 20} MiB")
+    return path.read_bytes()
 
 
 def choose_output(

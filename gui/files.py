@@ -4,16 +4,14 @@ from pathlib import Path
 from time import time as now
 
 from PySide6.QtCore import QDateTime
-from PySide6.QtWidgets import QComboBox, QDateTimeEdit, QLineEdit, QWidget
+from PySide6.QtWidgets import QDateTimeEdit, QLineEdit, QWidget
 
 from fieldfix.drivers.files.output import atomic
 from fieldfix.gui.child import Child
-from fieldfix.gui.dialogs import Form, choose_file, choose_output, new_name
+from fieldfix.gui.dialogs import Form, choose_file, choose_output
 from fieldfix.gui.opener import DEMO, Opener, Target
-from fieldfix.gui.panels.picture import read_upload
 from fieldfix.gui.recent import lacks_token
 from fieldfix.gui.session import Session
-from fieldfix.runtime.commands import UploadModel
 from fieldfix.runtime.link.address import DEFAULT_URL, Address
 
 OPENABLE = "Sites, logs and readings (*.toml *.mcap *.csv *.tsv *.txt);;All files (*)"
@@ -77,21 +75,6 @@ class Files:
 
         note = "Replay a period from the gateway's log. Times are this computer's local time."
         Form(self._window, "Fetch from the gateway", {"From": start, "To": end}, fetch, note)
-
-    def ask_model(self) -> None:
-        session = self._session
-
-        def ask_quantity(path: Path) -> None:
-            quantity = QComboBox(editable=True)
-            quantity.addItems(list(session.snapshot.fields))
-
-            def upload() -> None:
-                name = new_name(quantity.currentText(), (), "quantity")
-                session.tasks.run(lambda: UploadModel(name, read_upload(path)), session.send)
-
-            Form(self._window, "What does this model describe?", {"Quantity": quantity}, upload)
-
-        choose_file(self._window, "Send a model to the gateway", "Models (*.npz)", ask_quantity)
 
     def export_positions(self) -> None:
         def export(path: Path) -> None:

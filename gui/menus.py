@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QMenu, QMessageBox
 
+from fieldfix.gui.quantities import ask_model, ask_quantity
 from fieldfix.gui.recent import caption
 from fieldfix.gui.theme import THEMES
 from fieldfix.gui.words import as_caption
@@ -91,7 +92,8 @@ class Menus:
             None,
             ("&Replan", "Ctrl+R", window.replan, allowed),
             ("&Solve positions afresh", "", partial(session.send, SolveAfresh()), allowed),
-            ("Send a &model…", "", window.files.ask_model, allowed),
+            ("Map a &quantity…", "", partial(ask_quantity, window, session), allowed),
+            ("Send a &model…", "", partial(ask_model, window, session), allowed),
         )
 
     def _add_view_menu(self) -> None:

@@ -9,9 +9,9 @@ from fieldfix.gui.words import as_markup
 
 
 class Plot(pg.PlotWidget):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, **axes: pg.AxisItem) -> None:
         self._ready = False
-        super().__init__(enableMenu=False)
+        super().__init__(enableMenu=False, axisItems=axes)
         self._labels = ("", "")
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.hideButtons()

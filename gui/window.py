@@ -55,7 +55,7 @@ class Window(QMainWindow):
         self.events, self.sources = EventList(session), SourceList(session)
         self.rejected = RejectList(session)
         self.anchors, self.zones = Anchors(session, self.map), Zones(session, self.map.sketch)
-        self.newcomers, self.picture = Newcomers(session), PicturePlacing(session, self.map.sketch)
+        self.newcomers, self.picture = Newcomers(session), PicturePlacing(session, self.map)
         self.site = QTabWidget(documentMode=True)
         self.site.addTab(self.anchors, "Anchors")
         self.site.addTab(self.zones, "Zones")

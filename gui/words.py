@@ -63,6 +63,8 @@ def place(point: tuple[float, ...] | None, geographic: bool) -> str:
     if not geographic:
         return ", ".join(f"{part:z.2f}" for part in point) + " m"
     lon, lat = (point[0] + 180) % 360 - 180, point[1]
+    if abs(lat) > 90:  # the pointer, beyond a pole
+        return ""
     return f"{_degrees(lat)}°{'NS'[lat < 0]} {_degrees(lon)}°{'EW'[lon < 0]}"
 
 

@@ -15,6 +15,7 @@ from typing import Any
 Rows = Iterable[Sequence[object]]
 
 GEOJSON = (".geojson", ".json")
+WORKBOOKS = (".xls", ".xlsx", ".xlsm", ".ods", ".numbers")
 
 # A spreadsheet would run this as a formula, unless it is only a signed number.
 _FORMULA = re.compile(r"(?![+-][\d.]+\Z)\s*[=+\-@\t\r]")
@@ -73,11 +74,17 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
     for output in filter(None, outputs):
         if output.exists() and any(map(output.samefile, read)):
             raise ValueError(f"{output} is also an input; choose another name for the output")
+        _refuse_workbook(output)
         if output.resolve() in written:
             raise ValueError(f"{output} is named for two outputs")
         if not output.parent.is_dir():
             raise FileNotFoundError(errno.ENOENT, "No such folder", str(output.parent))
         written.add(output.resolve())
+
+
+def _refuse_workbook(path: Path) -> None:
+    if path.suffix.lower() in WORKBOOKS:
+        raise ValueError(f"{path}: a workbook cannot be written; spreadsheets open a .csv file")
 
 
 @lru_cache(maxsize=65_536)
@@ -95,6 +102,7 @@ def restore(text: str) -> str:
 @contextmanager
 def csv_rows(path: Path, header: Sequence[str]) -> Iterator[Callable[[Rows], None]]:
     """Give a function that adds rows to a CSV file. NaN and None become empty cells."""
+    _refuse_workbook(path)
     with atomic(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
 

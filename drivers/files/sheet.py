@@ -9,14 +9,12 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
-from fieldfix.drivers.files.output import is_aside
+from fieldfix.drivers.files.output import WORKBOOKS, is_aside
 
 MAX_BYTES = 512 * 2**20
 HEADER_LINES = 200  # the header stands within this many lines of the top
 HEADER_CELLS = 100_000  # and starts within this many cells
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = "\t;|, "
-WORKBOOKS = {".xls", ".xlsx", ".xlsm", ".ods", ".numbers"}
 
 
 class NoHeaderError(ValueError):
@@ -42,9 +40,12 @@ class Sheet:
         )
         try:
             for row in reader:
-                if not "".join(row).strip() or is_aside(row[0]) or row == self.header:
+                joined = "".join(row)
+                if not joined.strip() or is_aside(row[0]) or row == self.header:
                     continue
                 line = self.header_line + reader.line_num
+                if "\0" in joined:  # which Table joins cells with
+                    raise ValueError(f"{self.path}, line {line}: holds NUL bytes, so it is damaged")
                 yield line, row if len(row) == width else self._fit(row, line)
         except csv.Error as error:
             line = self.header_line + reader.line_num
@@ -69,14 +70,18 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool], needs: str) -
         raise ValueError(f"{path}: a workbook cannot be read; save the sheet as CSV")
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path}: a table may hold {MAX_BYTES >> 20} MiB at most; split it")
-    # An id must decode alike in every file, so the first encoding that fits wins.
-    fitting = from_bytes(
-        path.read_bytes(), cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
-    )
-    decoded = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    # A sample of one character gives nothing to guess from, so an id reads alike in every file.
+    decoded = from_bytes(
+        path.read_bytes(),
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        preemptive_behaviour=False,
+    ).best()
     if decoded is None:
         raise ValueError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
-    text = str(decoded).replace("\0", "").encode()
+    text = str(decoded).encode()
     top = list(islice(_lines(text), HEADER_LINES))
     for separator in SEPARATORS:
         found = [(line, row) for line, row in _candidates(top, separator) if is_header(row)]

@@ -8,6 +8,7 @@ from fieldfix.cli.batch import EXISTING, FILE, OUTPUT, Numbers, echo_table, peri
 from fieldfix.drivers.files.output import check_outputs, write_columns
 from fieldfix.runtime.batch import positions
 from fieldfix.runtime.batch.anchors import load_layout
+from fieldfix.runtime.batch.movement import without_moving
 from fieldfix.runtime.batch.network import gather
 from fieldfix.runtime.batch.recordings import files_of, timed_readings
 
@@ -47,6 +48,7 @@ def locate(
     network = gather(timed_readings(readings, start, end), layout, readings, dim)
     if network.dim == 2 and (height is not None or side):
         raise ValueError("--height and --side need anchors with a column z")
+    network = without_moving(network)
     fix = positions.solve(network, method)
     table = positions.node_table(network, fix)
     if output:

@@ -128,3 +128,5 @@ def plan(
             save_model(model, output, result.candidates.frame, result.candidates.names)
     if written := [str(path) for path in (output, sites, curve) if path]:
         click.echo(f"Wrote {', '.join(written)}")
+    elif model:
+        click.echo("Nothing was saved; -o MODEL.npz keeps the model and its sites.")

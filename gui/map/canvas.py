@@ -11,11 +11,24 @@ from PySide6.QtGui import QMouseEvent, QPainter
 from fieldfix.gui.map.paint import View
 from fieldfix.gui.plots import Plot
 from fieldfix.gui.theme import colors
+from fieldfix.gui.words import axis_titles
 from fieldfix.solvers.arrays import Floats
 
 Layer = Callable[[QPainter, View], None]
 CLICK_PIXELS = 4
 MARGIN_PIXELS = 28
+
+
+class Northing(pg.AxisItem):  # type: ignore[misc]
+    """As latitude, it has no ticks beyond the poles."""
+
+    geographic = False
+
+    def tickValues(self, *span: float) -> list[tuple[float, list[float]]]:
+        return [
+            (spacing, [tick for tick in ticks if abs(tick) <= 90 or not self.geographic])
+            for spacing, ticks in super().tickValues(*span)
+        ]
 
 
 class Canvas(Plot):
@@ -28,7 +41,7 @@ class Canvas(Plot):
     dropped = Signal()
 
     def __init__(self, layers: list[Layer], equal_axes: bool = True) -> None:
-        super().__init__()
+        super().__init__(left=Northing("left"))
         self.layers = layers
         self.grabs: Callable[[Floats], bool] = lambda _: False
         self._box = self.getViewBox()
@@ -49,6 +62,10 @@ class Canvas(Plot):
         scale = rect.width() / (right - left), rect.height() / (bottom - top)
         shift = rect.left() - left * scale[0], rect.top() - top * scale[1]
         return View(rect, scale, shift, self.devicePixelRatioF(), colors())
+
+    def label_site(self, geographic: bool) -> None:
+        self.getAxis("left").geographic = geographic
+        self.label_axes(*axis_titles(geographic))
 
     def redraw(self) -> None:
         self.viewport().update()

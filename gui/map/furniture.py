@@ -30,7 +30,7 @@ def draw_scale_bar(painter: QPainter, view: View, geographic: bool) -> None:
     """On a geographic map it holds east to west at the middle latitude, which it then names."""
     box = view.rect
     bottom, top = view.points(np.array([[0, box.bottom()], [0, box.top()]]))[:, 1]
-    middle = (bottom + top) / 2
+    middle = np.clip((bottom + top) / 2, -85, 85)
     per_pixel = unit_lengths(middle, geographic)[0] / view.scale[0]
     metres = round_step(130 * per_pixel)
     text = f"{metres / 1000:,g} km" if metres >= 1000 else f"{metres:g} m"

@@ -37,18 +37,18 @@ class Picture:
         while (width := self._copies[-1].width()) > 512:
             smooth = Qt.TransformationMode.SmoothTransformation
             self._copies.append(self._copies[-1].scaledToWidth(width // 2, smooth))
-        self._shape = QRectF(0, 0, 1, image.height() / image.width())
+        self.shape = QRectF(0, 0, 1, image.height() / image.width())
 
     def placing(self, background: Background, geographic: bool) -> QTransform:
         """From the picture, one unit wide with y down, to the site."""
         east, north = unit_lengths(background.corner[1], geographic)
         placed = QTransform.fromTranslate(*background.corner).scale(1, east / north)
         placed.rotate(background.rotation).scale(background.width, -background.width)
-        placed.translate(background.flip, -self._shape.height())
+        placed.translate(background.flip, -self.shape.height())
         return placed.scale(-1 if background.flip else 1, 1)
 
     def corners(self, background: Background, geographic: bool) -> Floats:
-        box = self.placing(background, geographic).mapRect(self._shape)
+        box = self.placing(background, geographic).mapRect(self.shape)
         return np.array([[box.left(), box.top()], [box.right(), box.bottom()]])
 
     def draw(self, painter: QPainter, view: View, background: Background, geographic: bool) -> None:
@@ -57,7 +57,7 @@ class Picture:
         painter.setTransform(self.placing(background, geographic) * view.transform)
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         painter.setOpacity(0.55)
-        painter.drawImage(self._shape, enough[-1] if enough else self._copies[0])
+        painter.drawImage(self.shape, enough[-1] if enough else self._copies[0])
 
 
 def draw_zone(

@@ -16,6 +16,7 @@ from fieldfix.gui.map.shading import ASPECTS, Shading
 from fieldfix.gui.map.side import SideView
 from fieldfix.gui.map.site import draw_moves, draw_zone, pending_moves
 from fieldfix.gui.map.tools import AnchorDrag, Sketch
+from fieldfix.gui.quantities import ask_quantity, unmapped
 from fieldfix.gui.session import NO_SNAPSHOT, Session
 from fieldfix.gui.widgets import Label, boxed, button, column, row, set_choices, tipped
 from fieldfix.runtime.frames import wrap
@@ -89,7 +90,12 @@ class MapView(QWidget):
         self.readout.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.readout.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         fit = button("Fit", "Zoom to show the whole site, and keep it in view (Ctrl+0)", self.fit)
-        bar = row(layers, fit, self.quantity, self.aspect, self.readout)
+        self.start_map = button(
+            "Map a quantity…",
+            "Show what the sensors measure as a field between them",
+            lambda: ask_quantity(self, self.session),
+        )
+        bar = row(layers, fit, self.start_map, self.quantity, self.aspect, self.readout)
         bar.setStretchFactor(self.readout, 1)
         bar.setContentsMargins(6, 4, 6, 4)
         plan = row(self.canvas, self.color_bar)
@@ -136,11 +142,14 @@ class MapView(QWidget):
         for box in (self.quantity, self.aspect):
             box.setVisible(bool(network.quantity))
             box.setEnabled("Field" in self.shown and "Coverage" not in self.shown)
+        self.start_map.setVisible(
+            not (network.quantity or session.read_only) and bool(unmapped(session.snapshot))
+        )
         self.backdrop.fetch_picture()
         self.shading = self._choose_shading()
         self.color_bar.show_scale(self.shading.scale if self.shading else None)
         self.side.show_scene(network.scene)
-        self.canvas.label_axes(*words.axis_titles(geographic))
+        self.canvas.label_site(geographic)
         self._keep_in_view()
         self._hover(self._pointer)
         self.canvas.redraw()

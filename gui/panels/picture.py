@@ -4,17 +4,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QFormLayout
 
 from fieldfix.gui import words
-from fieldfix.gui.dialogs import CommandForm, choose_file
+from fieldfix.gui.dialogs import CommandForm, choose_file, read_upload
 from fieldfix.gui.map.scene import unit_lengths
 from fieldfix.gui.map.site import Picture
-from fieldfix.gui.map.tools import Sketch, rounded
+from fieldfix.gui.map.tools import rounded
+from fieldfix.gui.map.view import MapView
 from fieldfix.gui.session import Session
 from fieldfix.gui.widgets import Label, Panel, boxed, button, column, number_box, row
 from fieldfix.runtime.commands import Edit, UploadBackground
-from fieldfix.runtime.link.wire import MAX_UPLOAD
 from fieldfix.solvers.arrays import Floats
 
 STEPS = (
@@ -23,15 +24,10 @@ STEPS = (
 )
 
 
-def read_upload(path: Path) -> bytes:
-    if path.stat().st_size > MAX_UPLOAD:
-        raise ValueError(f"{path} is over the link's limit of {MAX_UPLOAD >> 20} MiB")
-    return path.read_bytes()
-
-
 class PicturePlacing(Panel):
-    def __init__(self, session: Session, sketch: Sketch) -> None:
+    def __init__(self, session: Session, map_view: MapView) -> None:
         super().__init__(session)
+        self._canvas, sketch = map_view.canvas, map_view.sketch
         self.load = button("Load…", "Send a picture to the gateway", self._choose)
         self.remove = button("Remove", "", lambda: session.edit({"background": None}))
         self.scale = button(
@@ -68,11 +64,30 @@ class PicturePlacing(Panel):
                 self.rotation.blockSignals(False)
 
     def upload(self, path: Path) -> None:
-        def read() -> UploadBackground:
-            Picture(data := read_upload(path))  # the gateway does not decode it
-            return UploadBackground(data)
+        session = self.session
 
-        self.session.tasks.run(read, self.session.send)
+        def read() -> tuple[bytes, Picture]:
+            data = read_upload(path)
+            return data, Picture(data)  # the gateway does not decode it
+
+        def send(loaded: tuple[bytes, Picture]) -> None:
+            """A first picture is laid over the view. A later one takes the place of the last."""
+            data, picture = loaded
+            placing = None if session.layout.background else self._over_view(picture)
+            session.send(UploadBackground(data), lambda _: placing and self._place(**placing))
+
+        session.tasks.run(read, send)
+
+    def _over_view(self, picture: Picture) -> dict[str, Any]:
+        view = self._canvas.view()
+        size = picture.shape.size().scaled(
+            view.rect.size() * 0.8, Qt.AspectRatioMode.KeepAspectRatio
+        )
+        corner = np.add(view.rect.center().toTuple(), (-size.width() / 2, size.height() / 2))
+        return {
+            "corner": rounded(view.points(corner), self.session.setup.geographic),
+            "width": float(f"{size.width() / view.scale[0]:.3g}"),
+        }
 
     def _choose(self) -> None:
         choose_file(self, "Floor plan or chart", "Pictures (*.png *.jpg *.jpeg)", self.upload)

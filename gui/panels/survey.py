@@ -4,7 +4,6 @@ import msgspec
 import numpy as np
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from fieldfix.gui import words
 from fieldfix.gui.dialogs import Checklist, CommandForm
 from fieldfix.gui.map.canvas import Canvas
 from fieldfix.gui.map.network import Network
@@ -26,7 +25,7 @@ def ask_survey(parent: QWidget, session: Session) -> None:
     scene = preview.scene = Scene(snapshot, session.setup.geographic)
     canvas = Canvas([preview.draw, preview.labels.draw])
     canvas.setMinimumSize(420, 300)
-    canvas.label_axes(*words.axis_titles(scene.geographic))
+    canvas.label_site(scene.geographic)
     names = Checklist(nodes)
     names.setFixedWidth(150)
     mirror = QCheckBox("Mirror (ranges cannot tell left from right)")

@@ -32,6 +32,7 @@ class Network:
     anchors: dict[int, Floats]
     anchor_std: dict[int, float]
     heights: dict[int, float]
+    moving: tuple[int, ...] = ()  # nodes whose readings have been left out
 
 
 def gather(

@@ -9,6 +9,7 @@ import numpy as np
 
 from fieldfix.drivers.files.output import write_csv
 from fieldfix.runtime.advice import geometry_warnings
+from fieldfix.runtime.batch.movement import MOVING
 from fieldfix.runtime.batch.network import Network
 from fieldfix.solvers import localization
 from fieldfix.solvers.localization import Fix
@@ -44,13 +45,13 @@ def node_table(network: Network, fix: Fix) -> dict[str, list[object]]:
     columns |= zip((f"std_{axis}" for axis in axes), stds.T.round(4).tolist(), strict=True)
     placed = np.isfinite(fix.positions[:, 0])
     nodes = range(len(placed))
-    notes = {**fix.reasons, **fix.suspect_anchors}
+    notes = {**_reasons(network, fix), **fix.suspect_anchors}
     return columns | {
         "status": [
             "anchor" if n in network.anchors else "solved" if placed[n] else "unplaced"
             for n in nodes
         ],
-        "readings": np.bincount(network.pairs.ravel()).tolist(),
+        "readings": np.bincount(network.pairs.ravel(), None, len(nodes)).tolist(),
         "outliers": np.bincount(network.pairs[fix.outliers].ravel(), None, len(nodes)).tolist(),
         "reason": [notes.get(node) for node in nodes],
     }
@@ -91,8 +92,12 @@ def report(network: Network, fix: Fix) -> Iterator[str]:
     for node, evidence in fix.suspect_anchors.items():
         yield f"Anchor {names[node]} may not be where it is said to be: {evidence}"
     by_reason = defaultdict(list)
-    for node, reason in fix.reasons.items():
+    for node, reason in _reasons(network, fix).items():
         by_reason[reason].append(names[node])
     for reason, nodes in sorted(by_reason.items()):
         more = f" and {len(nodes) - MAX_LISTED:,} more" * (len(nodes) > MAX_LISTED)
         yield f"{', '.join(nodes[:MAX_LISTED])}{more}: {reason}"
+
+
+def _reasons(network: Network, fix: Fix) -> dict[int, str]:
+    return {**fix.reasons, **dict.fromkeys(network.moving, MOVING)}

@@ -40,7 +40,10 @@ def join(stored: Stored, history: History, frame: Frame, nodes: Path | None) -> 
     model = stored.model
     _check_quantity(model.quantity, history.quantity)
     if history.values.shape[1] > MAX_SENSORS:
-        raise ValueError(f"the readings come from over {MAX_SENSORS:,} nodes, which is the limit")
+        raise ValueError(
+            f"the readings come from {history.values.shape[1]:,} places, and the limit is"
+            f" {MAX_SENSORS:,}; give the sensors' readings, not a whole field"
+        )
     if history.names is None:
         history = replace(history, names=_unnamed(history, stored))
     table = read_nodes(nodes) if nodes else None

@@ -180,3 +180,18 @@ def test_an_export_reads_back(succeed, refuse):
     succeed("export log --start 2 --end 4 -o out.csv")
     assert read_readings(Path("out.csv")) == readings[2:4]
     assert "also an input" in refuse("export log -o log/00000001.mcap")
+
+
+def test_locate_gives_no_position_for_a_node_that_moves(succeed, refuse):
+    walk = [ranges(ANCHORS | TAGS | {"T2": (5 + step / 5, 14)}) for step in range(40)]
+    save_rows("walk.csv", "time,a,b,range", [(t, *row) for t in range(40) for row in walk[t]])
+    assert "T2: its ranges wander" in succeed("locate walk.csv --anchors anchors.csv -o out.csv")
+    rows = assert_placed({name: at for name, at in TAGS.items() if name != "T2"})
+    assert (rows["T2"]["status"], rows["T2"]["x"]) == ("unplaced", "")
+    alone = [(t, *row) for t in range(40) for row in walk[t] if row[0] in ANCHORS and "T2" in row]
+    save_rows("alone.csv", "time,a,b,range", alone)
+    assert "use `fieldfix replay`" in refuse("locate alone.csv --anchors anchors.csv")
+
+
+def test_csv_is_not_written_under_the_name_of_a_workbook(refuse):
+    assert "a workbook cannot be written" in refuse("locate ranges.csv -o out.xlsx")

@@ -34,6 +34,14 @@ def test_encodings_and_line_ends(encoding, newline):
     assert read(CLEAN.replace("\n", newline), encoding) == RANGES
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("rows_above", [0, 2000])
+def test_one_accented_id_reads_the_same_in_any_table(encoding, rows_above):
+    for name in ["é", "Süd", "Å1", "€", "µ", "Œ", *([] if encoding == "cp1252" else "ΩЖ北")]:
+        text = "a,b,range\n" + "A,B,1\n" * rows_above + f"{name},B,2\n"
+        assert read(text, encoding)[-1].a == name
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -51,7 +59,7 @@ def test_encodings_and_line_ends(encoding, newline):
         CLEAN.replace("\n", "\n\n , ,\n") + "Total,,,1241.75\n",
         CLEAN.replace("\n1.5", "\n# moved the tag, slowly\ntime,a,b,range\n1.5"),
         CLEAN.replace("\n", ",\n"),
-        CLEAN.replace("0837", "\xa00837\u200b").replace("ø", "ø\0"),
+        CLEAN.replace("0837", "\xa00837\u200b"),
         "time_ms,a,b,range_mm\n500,0837,Bøje,1234500\n1500,0E15,Bøje,7250\n",
         "Time [s],a,b,Range (cm)\n0.5,0837,Bøje,123450\n1.5,0E15,Bøje,725\n",
         "time,a,b,range\nms,,,cm\n500,0837,Bøje,123450\n1500,0E15,Bøje,725\n",
@@ -66,6 +74,7 @@ def test_saved_another_way(text):
     ("text", "message"),
     [
         ("", "the file is empty"),
+        ("a,b,range\nA,B,1\nA,C,2\0\0\x005\n", "line 3: holds NUL bytes"),
         ("time,a,b,range\n", "no rows below the header"),
         ("time,a,range\n1,A,2\n", "no header with the columns a,b,range"),
         ("a,b,range\nA,B,\n", "no row holds a measurement"),

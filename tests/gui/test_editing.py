@@ -94,9 +94,11 @@ def test_a_picture_is_scaled_by_two_clicks_moved_and_mirrored(user, world, live,
     user.tab("Site", "Picture")
     user.click(panel.load)
     user.choose_path(tmp_path / "plan.png")
-    user.until(lambda: user.map.backdrop.picture)
+    user.until(lambda: user.map.backdrop.picture and user.session.layout.background.corner[0])
     before = user.session.layout.background
     (left, bottom), width = before.corner, before.width
+    assert width > 20  # it starts over the middle of the site, and about as large
+    assert (left + width / 2, bottom + width / 4) == pytest.approx((10, 7.5), abs=0.5)
     user.click(panel.scale)
     user.click_map((left, bottom))
     user.click_map((left + width / 2, bottom))
@@ -149,3 +151,17 @@ def test_a_model_is_sent_to_the_gateway(user, world, live, tmp_path):
     user.until(lambda: user.map.shading)
     assert user.map.shading.sites.raster.sites.shape == (16, 21)
     assert user.map.readout.text().startswith("From ")
+
+
+def test_a_quantity_that_is_heard_can_be_mapped(user, world, live):
+    world.extra = [
+        {"node": name, "quantity": "damp", "value": 10 + x / 10}
+        for name, (x, _) in world.anchors.items()
+    ]
+    running = live()
+    user.click(user.map.start_map)
+    user.fill({})
+    user.until(lambda: user.map.shading)
+    assert list(load_site(running.site).fields) == ["damp"]
+    assert user.map.shading.scale.name == "damp"
+    assert not user.map.start_map.isVisible()

@@ -148,3 +148,14 @@ def test_a_gateway_that_falls_silent_is_not_live(user, show, monkeypatch):
     monkeypatch.setattr("fieldfix.gui.session.SILENCE_SECONDS", 0.1)
     user.until(lambda: "still connected" in user.window.banner.label.text())
     assert user.map.notice()[0].startswith("NOT LIVE")
+
+
+def test_latitude_stops_at_the_poles(user, show):
+    def highest_tick():
+        levels = user.map.canvas.getAxis("left").tickValues(-105, 105, 600)
+        return max(tick for _, ticks in levels for tick in ticks)
+
+    show({"N": node((0, 89))})
+    assert highest_tick() == 100
+    show({"N": node((0, 88))}, geographic=True)
+    assert 80 <= highest_tick() <= 90

@@ -7,7 +7,8 @@ import numpy as np
 from fieldfix.runtime.batch.network import Network
 from fieldfix.solvers.arrays import Flags
 
-# A link wanders if its ranges spread over this many of their usual steps, which noise does not.
+# A link wanders if even the closest half of its ranges spans this many of their usual steps.
+# Neither noise nor outliers do that.
 STEPS = 10
 LEAST_METRES = 1.0
 MOVING = "its ranges wander, so it or its neighbours move"
@@ -45,8 +46,9 @@ def _mostly_wandering(network: Network) -> Flags:
     votes = np.zeros(len(network.names), int)
     for start, count in zip(starts[counts > STEPS], counts[counts > STEPS], strict=True):
         ranges = network.measured[order[start : start + count]]
-        low, high = np.sort(ranges)[[count // 8, -1 - count // 8]]
-        step = np.sort(np.abs(np.diff(ranges)))[count // 2]
-        wanders = high - low > max(STEPS * step, LEAST_METRES)
+        ranked, half = np.sort(ranges), count // 2
+        closest_half = (ranked[half:] - ranked[:-half]).min()
+        step = np.sort(np.abs(np.diff(ranges)))[half]
+        wanders = closest_half > max(STEPS * step, LEAST_METRES)
         votes[ends[order[start]]] += count if wanders else -count
     return votes > 0

@@ -195,3 +195,14 @@ def test_locate_gives_no_position_for_a_node_that_moves(succeed, refuse):
 
 def test_csv_is_not_written_under_the_name_of_a_workbook(refuse):
     assert "a workbook cannot be written" in refuse("locate ranges.csv -o out.xlsx")
+
+
+@pytest.mark.parametrize("in_a_burst", [False, True])
+def test_many_outliers_are_not_taken_for_movement(succeed, in_a_burst):
+    rng, rows = np.random.default_rng(1), ranges(repeats=40)
+    wild = (np.linspace(0, 1, len(rows)) if in_a_burst else rng.random(len(rows))) < 0.25
+    errors = wild * rng.uniform(2, 8, len(rows))
+    rows = [(a, b, metres + error) for (a, b, metres), error in zip(rows, errors, strict=True)]
+    save_rows("wild.csv", "a,b,range", rows)
+    succeed("locate wild.csv --anchors anchors.csv -o out.csv")
+    assert_placed()

@@ -17,7 +17,7 @@ GATE = 4.0  # standard deviations beyond which a range is flagged
 FIRST_NOISE = 0.01  # of a typical range, until the noise has been measured
 FINEST = 1e-4  # no range is believed to be better than this share of its length
 _BLOCKED = 4 * WILD  # a blocked path reads long, so that side has more outliers
-_STRIDE = 0.1  # of a typical range: the most that a node usually swerves in one period
+_STRIDE = 0.15  # of a typical range: the most that a new track may swerve in one period
 _NOISE_MEMORY = 300  # ranges
 _PASSES = 3
 _SETTLED = 6.0  # squared move of the track, in noise, below which one pass is enough
@@ -54,10 +54,10 @@ def _update(
         guess = FIRST_NOISE * (ranges[:, 0] + nodes.reach[rows])
         nodes.noise[rows] = np.where(nodes.noise[rows] > 0, nodes.noise[rows], guess)
     count = real.sum(axis=1)
-    if state.speed is None and (sparse := rows[count <= state.dim]).size:
+    if state.speed is None and (young := rows[(count <= state.dim) & (nodes.lives[rows] < 1)]).size:
         # Wild enough motion explains any ranges that come singly, and would hide their noise.
-        most = (_STRIDE * nodes.reach[sparse]) ** 2 / nodes.period[sparse] ** 3
-        nodes.agility[sparse] = np.minimum(nodes.agility[sparse], most)
+        most = (_STRIDE * nodes.reach[young]) ** 2 / nodes.period[young] ** 3
+        nodes.agility[young] = np.minimum(nodes.agility[young], most)
     belief = motion.predict(state, rows, times[:, 0])
     age = (belief.time[:, None] - times)[:, None]
     own = nodes.noise[rows, None, None] ** 2

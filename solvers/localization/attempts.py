@@ -9,8 +9,8 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.layout import lay_out, moored, spread
 from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
-from fieldfix.solvers.localization.network import Network
-from fieldfix.solvers.localization.refine import anneal
+from fieldfix.solvers.localization.network import Network, Survey
+from fieldfix.solvers.localization.refine import Descent, anneal
 from fieldfix.solvers.localization.start import (
     is_multi_hop,
     mean_filled_shape,
@@ -63,6 +63,21 @@ def _mirrored(best: Verdict) -> Verdict:
     return settle(network, moored(network, image), best.solution.mixture)
 
 
+def unfolded(best: Verdict) -> Verdict:
+    """Lend the map a spare axis, through which flipped parts can swing back, and withdraw it."""
+    network = best.solution.network
+    survey, reach = network.survey, network.reach
+    known = np.pad(survey.known, [(0, 0), (0, 1)])
+    nudge = 0.1 * reach * scatter(network.graph, network.ranges, 1)
+    positions = np.hstack([best.solution.positions, nudge])
+    for room in np.geomspace(0.5, 0.05, 15) * reach:
+        std = np.column_stack([survey.std, room * ~survey.anchors])
+        descent = Descent(replace(network, survey=Survey(known, std)), positions)
+        descent.step((1 + (descent.residuals / (0.2 * reach)) ** 2) ** -2, USUAL_NOISE * reach)
+        positions = descent.positions
+    return settle(network, anneal(network, positions[:, :-1], np.ones(len(network.ranges)), lean=1))
+
+
 def twisted(rank: int, best: Verdict) -> Verdict:
     """Mirror all that lies beyond a cut across a corridor: the cheapest cut, or a later one."""
     solution, network = best.solution, best.solution.network
@@ -75,6 +90,10 @@ def twisted(rank: int, best: Verdict) -> Verdict:
         images = [_mirrored_beyond(part, points, depth > cut) for cut in cuts]
         misses = np.array([part.residuals(image) for image in images]) / solution.mixture.noise
         costs = np.log1p(misses**2 / 9).sum(axis=1)
+        # A twist already there shows as narrow misses across it, which the right cut would mend.
+        torn = solution.network.graph.only(best.narrow_misses).among(members)[0]
+        beyond = depth > cuts[:, None]
+        costs -= 10 * (beyond[:, torn.a] != beyond[:, torn.b]).sum(axis=1)
         for _ in range(rank):
             costs[np.abs(cuts - cuts[costs.argmin()]) < part.reach] = np.inf
         return images[int(costs.argmin())]
@@ -123,10 +142,13 @@ def _regrown(trial: int, best: Verdict) -> Verdict:
     noise = min(solution.mixture.noise, 0.03 * network.reach)
     mixture = replace(solution.mixture, noise=1.5 * noise)
     calm = best.placement.placed & ~best.doubtful & ~best.strained
+    troubled = best.doubtful | best.strained | best.stranded
 
     def regrow(part: Network, members: Flags) -> Floats:
         graph, free = part.graph, replace(part, survey=part.survey.forgotten())
         positions = solution.positions[members, : part.survey.dim]
+        if members.mean() < 0.1 and troubled.any() and not troubled[members].any():
+            return positions  # one of many detached parts, and the fault is in another
         core = calm[members] & ~part.survey.anchors
         region = graph.only(core[graph.a] & core[graph.b]).parts()
         core = region == np.bincount(region).argmax()

@@ -114,6 +114,12 @@ class Graph:
             a, b = a[apart], b[apart]
         return root
 
+    @cached_property
+    def part_sizes(self) -> Indices:
+        """For each node, how many are connected to it, itself included."""
+        part = self.parts()
+        return np.bincount(part)[part]
+
 
 def norms(vectors: Floats) -> Floats:
     """Lengths along the first axis."""

@@ -15,12 +15,7 @@ import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization.graph import Graph, norms
-from fieldfix.solvers.localization.mirrors import (
-    DECISIVE,
-    HARMLESS,
-    Mirrors,
-    reflect,
-)
+from fieldfix.solvers.localization.mirrors import DECISIVE, HARMLESS, Mirrors, reflect
 from fieldfix.solvers.localization.network import Survey
 from fieldfix.solvers.localization.sweep import sweep
 
@@ -63,6 +58,7 @@ def _largest_cluster(growth: "_Growth") -> Placement:
         largest = max(largest, cluster | near, key=np.count_nonzero)
         if largest.sum() > hopeful.sum():
             break
+        hopeful &= growth.graph.part_sizes > largest.sum()
     # Any one link is rigid. It counts as a map only if there is nothing else.
     if largest.sum() <= growth.survey.dim and largest.sum() < np.count_nonzero(growth.graph.degree):
         largest = np.zeros_like(largest)

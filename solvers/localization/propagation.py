@@ -80,30 +80,36 @@ class Propagation:
         return float((links + nodes + law) / 2 + widths)
 
     @cached_property
-    def _linear(self) -> tuple[Normal, Floats, Floats, Floats, Floats]:
-        """The nodes' equations, row weights, the law's columns, their mimics and covariance."""
+    def _equations(self) -> tuple[Normal, Floats]:
+        """The nodes' normal equations, and the weights of their rows."""
         graph, free = self.graph, (self.survey.std > 0).T
         roots = np.sqrt((TAILS + 1) / (TAILS * self.noise**2 + self.residuals**2))
         slopes = graph.vectors(self.positions) * (-DB * self.exponent * roots / self.squares)
         at_a = np.vstack([slopes * free[:, graph.a], roots])
         at_b = np.vstack([-slopes * free[:, graph.b], roots])
-        normal = Normal(graph, at_a, at_b, self.prior[1])
+        return Normal(graph, at_a, at_b, self.prior[1]), roots
+
+    @cached_property
+    def _law(self) -> tuple[Floats, Floats, Floats]:
+        """The columns of the power and the exponent, their mimics and their covariance."""
+        normal, roots = self._equations
         columns = np.array([roots, -DB / 2 * np.log(self.squares) * roots])
         mimics, information = normal.eliminate(columns)
         law = np.asarray(np.linalg.inv(information + np.diag([1e-9, EXPONENT_STD**-2])), float)
-        return normal, roots, columns, mimics, law
+        return columns, mimics, law
 
     def covariance(self) -> Floats:
         """(n, dim, dim), with the doubt in the gains and the law."""
-        normal, _, _, mimics, law = self._linear
-        blocks = normal.covariance() + np.einsum("gin,gh,hjn->nij", mimics, law, mimics)
+        _, mimics, law = self._law
+        blocks = self._equations[0].covariance() + np.einsum("gin,gh,hjn->nij", mimics, law, mimics)
         blocks *= np.maximum(self.graph.degree / INDEPENDENT_LINKS, 1)[:, None, None]
         free = self.survey.std > 0
         return np.asarray(blocks[:, :-1, :-1] * free[:, None] * free[:, :, None], float)
 
     def stepped(self) -> "Propagation":
         """One Gauss-Newton step, shortened until it helps."""
-        normal, roots, columns, mimics, law = self._linear
+        normal, roots = self._equations
+        columns, mimics, law = self._law
         mean, precision = self.prior
         state, misses = np.vstack([self.positions.T, self.gains]), roots * self.residuals
         step = normal.solve(normal.gather(misses) + precision * (mean - state))
@@ -125,7 +131,7 @@ class Propagation:
 
     def relearned(self) -> "Propagation":
         """Update the noise, the gains' spread and the blur, by each node's own block."""
-        normal, roots = self._linear[:2]
+        normal, roots = self._equations
         precision, dim = self.prior[1].T, self.survey.dim
         blocks = np.linalg.inv(normal.blocks + precision[:, :, None] * np.eye(dim + 1))
         variances = np.einsum("nii->ni", blocks)

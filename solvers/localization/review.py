@@ -35,10 +35,10 @@ def likeliest(network: Network, solve: Callable[[Network], list[Verdict]]) -> li
     flat = solve(replace(network, survey=survey.level(float(np.median(heights)))))
 
     def advantage(solid: Verdict) -> float:
-        """The evidence charges for a height as if it were known to the noise; refund half."""
-        refund = 0.5 * np.log(network.reach / solid.solution.mixture.noise)
+        """The evidence charges for a height as if it were known to the noise; refund a third."""
+        refund = np.log(network.reach / solid.solution.mixture.noise) / 3
         gain = solid.solution.evidence - flat[0].solution.evidence
-        return float(gain + refund * (~survey.levelled).sum())
+        return float(gain + refund * np.count_nonzero(network.graph.degree[~survey.levelled]))
 
     if survey.anchors.any() and flat[0].solution.mixture.noise < 0.02 * network.reach:
         lifted = one_sided(survey.side or -1, Verdict(replace(flat[0].solution, network=network)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fieldfix.solvers.arrays import Floats
-from fieldfix.solvers.localization.attempts import attempts, first_shape, twisted
+from fieldfix.solvers.localization.attempts import attempts, first_shape, twisted, unfolded
 from fieldfix.solvers.localization.layout import lay_out, spread
 from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
 from fieldfix.solvers.localization.network import Network
@@ -13,6 +13,7 @@ from fieldfix.solvers.localization.start import scatter
 from fieldfix.solvers.localization.verdict import SMALL, Verdict, settle
 
 LARGE = 20_000  # links
+PROGRESS = 2.0  # log likelihood by which a solution must differ to count as another
 
 
 def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
@@ -26,23 +27,44 @@ def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
             break
         best = found[0].solution.evidence
         found = _ranked([*found, attempt(found[0])])
-        fruitless = 0 if found[0].solution.evidence > best + 2 else fruitless + 1
-    found = _untwisted(found)
+        fruitless = 0 if found[0].solution.evidence > best + PROGRESS else fruitless + 1
+    found = _untwisted(_mended(found))
     if found[0].strained.any() and _alike(found) == 1 and network.cooperative.any():
         found[0] = replace(found[0], shaky=True)
     return found
 
 
+def _mended(found: list[Verdict]) -> list[Verdict]:
+    """Try to undo a flip in the best solution. Ending there again confirms nothing."""
+    best, network = found[0], found[0].solution.network
+    if not network.cooperative.any() or len(network.ranges) > LARGE:
+        return found
+    if best.thin or best.torn:
+        found = _if_better(unfolded(best), found)
+    if found[0].torn and _can_twist(network):
+        found = _if_better(twisted(0, found[0]), found)
+    return found
+
+
+def _if_better(other: Verdict, found: list[Verdict]) -> list[Verdict]:
+    better = other.solution.evidence > found[0].solution.evidence + PROGRESS
+    return [other, *found] if better else found
+
+
+def _can_twist(network: Network) -> bool:
+    flat = network.survey.dim == 2 or network.survey.levelled.all()
+    return bool(flat and network.cooperative.sum() > 20)
+
+
 def _untwisted(found: list[Verdict]) -> list[Verdict]:
     """Try the cheapest twists of a thin network, as cures and as rivals."""
     network, rank = found[0].solution.network, 0
-    flat = network.survey.dim == 2 or network.survey.levelled.all()
-    if not (flat and network.cooperative.sum() > 20 and found[0].thin):
+    if not (_can_twist(network) and found[0].thin):
         return found
     while rank < 3 and len(found) < 50:
         best = found[0].solution.evidence
         found = _ranked([*found, twisted(rank, found[0])])
-        rank = 0 if found[0].solution.evidence > best + 2 else rank + 1
+        rank = 0 if found[0].solution.evidence > best + PROGRESS else rank + 1
     return found
 
 
@@ -61,7 +83,7 @@ def _patience(found: list[Verdict]) -> int:
 
 def _alike(found: list[Verdict]) -> int:
     """How many solutions are as good as the best, but for a link or two."""
-    floor = found[0].solution.evidence - 2 - 0.003 * len(found[0].solution.residuals)
+    floor = found[0].solution.evidence - PROGRESS - 0.003 * len(found[0].solution.residuals)
     return sum(other.solution.evidence > floor for other in found)
 
 

@@ -93,8 +93,16 @@ class Verdict:
     @cached_property
     def stranded(self) -> Flags:
         """Nodes without a position that have links enough for one."""
-        network = self.solution.network
-        return ~self.placement.placed & (network.graph.degree > network.survey.dim)
+        graph, survey = self.solution.network.graph, self.solution.network.survey
+        placed = self.placement.placed
+        stranded = ~placed & (graph.degree > survey.dim)
+        if not stranded.any():
+            return stranded
+        # No search helps a detached part: it needs an anchor or, with none, to be the largest.
+        if not survey.anchors.any():
+            return stranded & (graph.part_sizes > placed.sum())
+        part = graph.parts()
+        return stranded & np.isin(part, part[survey.anchors])
 
     @cached_property
     def strained(self) -> Flags:
@@ -108,6 +116,18 @@ class Verdict:
         own = np.maximum(graph.total(surprise), 0) ** 2 / np.maximum(graph.degree, 1) - 0.5
         around = (own + graph.total(own[graph.b], own[graph.a])) / np.sqrt(2 * graph.degree + 2)
         return np.asarray(around > max(np.log(graph.nodes) - 0.3, 3.5), bool)
+
+    @cached_property
+    def narrow_misses(self) -> Flags:
+        """Rejected links that are not far off. A flip makes those, and wild values seldom do."""
+        solution = self.solution
+        narrow: Flags = np.abs(solution.residuals) < 0.15 * solution.network.reach
+        return narrow & ~solution.trusted
+
+    @cached_property
+    def torn(self) -> bool:
+        """Whether narrow misses gather at some node."""
+        return bool(self.solution.network.graph.total(self.narrow_misses).max() > 2)
 
     @cached_property
     def thin(self) -> bool:

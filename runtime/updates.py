@@ -55,6 +55,7 @@ class NodeState(Struct, gc=False):
     zones: list[str]
     lonlat: tuple[float, float] | None = None  # where the site is tied to the Earth
     to_target: float | None = None  # distance to its target while that move is pending
+    last_position: Point | None = None  # of a lost node
 
 
 class LinkState(Struct, array_like=True, gc=False):

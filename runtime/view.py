@@ -174,6 +174,7 @@ def _nodes(engine: Engine, now: float) -> dict[str, NodeState]:
             zones[name],
             on_earth.get(name),
             move.left if move else None,
+            None if place.position else state.positions.lost.get(name),
         )
     return nodes
 

@@ -9,12 +9,16 @@ from math import inf
 
 from msgspec import Struct
 
+from fieldfix.drivers.files.times import DATED_FROM
 from fieldfix.drivers.readings import Range, Reading, Signal
+from fieldfix.runtime.engine.journal import Journal
 from fieldfix.runtime.inputs import Arrival
 
 REVIEW_S = 3.0
 MAX_CLOCKS = 300_000
 KEPT_ORPHANS = 2_000
+WRONG_S = 60.0  # a calendar clock this far from the gateway's makes an event
+QUIET_S = 3_600.0
 
 
 class Clock(Struct, array_like=True, gc=False):
@@ -48,6 +52,7 @@ class Clock(Struct, array_like=True, gc=False):
 class Clocks(Struct):
     by_stream: dict[tuple[str, str, str], Clock] = {}  # source, node, and other end or quantity
     by_node: dict[tuple[str, str], float] = {}  # the offset that a node's new link starts with
+    told: dict[str, float] = {}  # when an event last named a wrong clock on each source
 
     def place(self, reading: Reading, stamp: float, arrival: Arrival) -> float:
         if isinstance(reading, Range | Signal):
@@ -72,3 +77,14 @@ class Clocks(Struct):
             del self.by_stream[key]
         by_age = sorted(self.by_stream.items(), key=lambda item: item[1].since)
         self.by_node = {key[:2]: clock.offset for key, clock in by_age}
+
+    def report(self, utc_offset: float, journal: Journal) -> None:
+        """Name a device whose date is wrong. One that counts from its boot has no date."""
+        for (source, node, _), clock in self.by_stream.items():
+            behind = clock.offset + utc_offset
+            quiet = journal.time - self.told.get(source, -inf) < QUIET_S
+            if abs(behind) > WRONG_S and clock.stamp > DATED_FROM and not quiet:
+                self.told[source] = journal.time
+                skew = f"{abs(behind):,.0f} s {'behind' if behind > 0 else 'ahead of'}"
+                text = f"the clock of {node} on {source} is {skew} the gateway's"
+                journal.note("warning", "clock", text)

@@ -222,6 +222,8 @@ class Engine:
         self._forget(state.roster.silent(self.survey, now, state.sensors.names()))
         state.targets.update(state.positions.places, self.survey, state.journal)
         state.clocks.prune({*state.roster.members, *self.survey.names, *state.sensors.by_quantity})
+        if state.utc_offset is not None:
+            state.clocks.report(state.utc_offset, state.journal)
 
     def _forget(self, members: list[Member]) -> None:
         state = self.state
@@ -229,6 +231,7 @@ class Engine:
         for member in members:
             state.roster.remove(member)
             state.positions.places.pop(member.name, None)
+            state.positions.lost.pop(member.name, None)
         self.links.prune(self.time)
         state.sensors.prune(self.time, state.roster, state.journal)
 

@@ -33,7 +33,7 @@ class PositionsState(Struct):
     indexed: list[str | None] = []  # the name at each of the tracker's indices
     vacant: list[int] = []
     anchored: bool = False  # the solved positions are in the site's frame
-    lost: list[str] = []  # nodes that had a position
+    lost: dict[str, Point] = {}  # where each node that lost its position last was
     suspects: dict[str, str] = {}
     noise: float | None = None
     scale: float = 1.0
@@ -225,10 +225,10 @@ class Positions:
 
     def _tell(self, name: str, before: Place | None, place: Place) -> None:
         if before and before.position and not place.position:
-            self.state.lost = [*self.state.lost[-999:], name]
+            self.state.lost[name] = before.position
             self._journal.note("warning", "node", f"{name} is lost: {place.reason}", name)
         elif before and place.position and not before.position and name in self.state.lost:
-            self.state.lost.remove(name)
+            del self.state.lost[name]
             self._journal.note("info", "node", f"{name} has a position again", name)
 
 

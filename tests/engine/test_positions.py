@@ -29,6 +29,7 @@ def test_a_tag_is_fixed_then_coasts_then_is_lost_and_forgotten():
     assert bench.node("T").status == "coasting"
     bench.wait(30)
     assert (bench.node("T").position, bench.node("T").status) == (None, "lost")
+    assert bench.node("T").last_position == near(HERE)
     assert bench.node("T").reason in bench.events("node")[0]
     bench.wait(300)
     assert (list(bench.snapshot.nodes), bench.snapshot.links) == (list(ANCHORS), [])

@@ -84,3 +84,18 @@ def test_a_year_of_silence_takes_few_ticks():
     bench = Bench(anchors=ANCHORS)
     bench.send(*ranges("T", HERE), then=3e7)
     assert len(bench.inputs) < 100
+
+
+@pytest.mark.parametrize(
+    ("start", "events"),
+    [
+        (1.8e9, []),
+        (40.0, []),
+        (1.8e9 + 7200, ["the clock of T on test is 7,200 s ahead of the gateway's"]),
+    ],
+)
+def test_a_wrong_date_is_reported_once(start, events):
+    bench = Bench(anchors=ANCHORS)
+    for _ in range(80):
+        bench.send(*stamped(HERE, start + bench.time), utc=1.8e9 + bench.time)
+    assert bench.events("clock") == events

@@ -17,9 +17,11 @@ from fieldfix.solvers.localization import Fix, locate
 from fieldfix.solvers.localization.godec import Decomposition
 from fieldfix.solvers.localization.graph import Graph
 from fieldfix.solvers.localization.mixture import Mixture
-from fieldfix.solvers.localization.network import Survey
+from fieldfix.solvers.localization.multilateration import multilaterate
+from fieldfix.solvers.localization.network import Network, Survey
 from fieldfix.solvers.localization.refine import refine
 from fieldfix.solvers.localization.rigidity import localizable
+from fieldfix.solvers.localization.verdict import CLEAR_MARGIN
 from fieldfix.solvers.tracking import deferral, links
 from fieldfix.solvers.tracking.snapshot import Snapshot
 from fieldfix.solvers.tracking.state import FRESH_SWEEPS, TrackerState
@@ -27,7 +29,7 @@ from fieldfix.solvers.tracking.state import FRESH_SWEEPS, TrackerState
 _MOST_TRUST = 50  # solves between two that test anew which nodes can be placed
 _SAMPLE = 300  # links
 _REST_S = 0.5  # after a solve that had to search, which is slow
-_MANY = 300  # nodes, from which covariances are reused
+_MANY = 300  # nodes, past which covariances and reseating are slow
 _STEPS = 2  # of a quick solve
 
 
@@ -156,17 +158,32 @@ def _solve_quickly(state: TrackerState, snapshot: Snapshot, *, anyhow: bool) -> 
     network = snapshot.network(state, state.scale, state.offset)
     mixture = Mixture(network.reach, solves.noise, excess=network.reach / 4)
     solution = refine(network, snapshot.start, mixture, steps=_STEPS)
-    support = snapshot.graph.total(solution.weights)
-    share = support / np.maximum(nodes.trusted[rows], 1)
-    weakened = free & ((share < 0.7) | (support < state.dim + (0.5 if anyhow else 1.5)))
+    support, trusted = snapshot.graph.total(solution.weights), np.maximum(nodes.trusted[rows], 1)
+    weakened = free & (
+        support < np.maximum(0.7 * trusted, np.minimum(trusted - 0.5, state.dim + 1.5))
+    )
     solves.trust = max(solves.trust - 1, 0)
     if weakened.sum() > 0.02 * len(rows) or solution.mixture.noise > 1.3 * mixture.noise:
         solves.trust = 0
         if not anyhow or solution.mixture.noise > 2 * mixture.noise:
             return 0
-    covariances = nodes.fix_covariance[rows] / np.clip(share, 0.5, 1.5)[:, None, None]
-    snapshot.follow(state, free & ~weakened, solution.positions, covariances)
+    positions = solution.positions.copy()
+    if anyhow and len(strays := _seatable(network, weakened)):
+        # No full solve will come soon, so seat these on their own where that is clear.
+        seats = multilaterate(network, positions, strays, ~weakened, solution.mixture)
+        positions[strays] = seats.best
+        support = snapshot.graph.total(solution.mixture.weights(network.residuals(positions)))
+        weakened[strays] = (seats.margin < 2 * CLEAR_MARGIN) | (support[strays] < state.dim + 1.5)
+    covariances = nodes.fix_covariance[rows] / np.clip(support / trusted, 0.2, 1.5)[:, None, None]
+    snapshot.follow(state, free & ~weakened, positions, covariances)
     return solution.iterations
+
+
+def _seatable(network: Network, weakened: Flags) -> Indices:
+    """Some of these nodes that have a range to spare to the others."""
+    graph = network.graph
+    heard = graph.total(~weakened[graph.b], ~weakened[graph.a])
+    return (weakened & (heard > network.survey.dim + 1)).nonzero()[0][:_MANY]
 
 
 def _carry_over(state: TrackerState, rows: Indices) -> Decomposition | None:

@@ -109,13 +109,14 @@ READINGS = st.lists(st.tuples(NODES, NODES, VALUES, st.floats(0, 2), st.booleans
 @given(
     dim=st.sampled_from([2, 3]),
     anchors=st.integers(0, 4),
+    defer_above=st.sampled_from([None, 2]),
     calls=st.lists(
         st.tuples(st.sampled_from([0, 0.1, 1, 100]), READINGS, st.booleans()), max_size=8
     ),
 )
-def test_any_readings_give_a_position_with_an_ellipse_or_a_reason(dim, anchors, calls):
+def test_any_readings_give_a_position_with_an_ellipse_or_a_reason(dim, anchors, defer_above, calls):
     spots = np.column_stack([ROOM, [0, 2, 0, 2]])[:anchors, :dim]
-    tracker, now = Tracker(dim, dict(enumerate(spots))), 0.0
+    tracker, now = Tracker(dim, dict(enumerate(spots)), defer_above=defer_above), 0.0
     for step, readings, observed in calls:
         now += step
         if observed:
@@ -124,6 +125,8 @@ def test_any_readings_give_a_position_with_an_ellipse_or_a_reason(dim, anchors, 
         track = tracker.update(
             now, table[:, :2], table[:, 2], times=now - table[:, 3], rssi=table[:, 4]
         )
+        if job := tracker.take_deferred():
+            tracker.seed(job())
         assert set(track.reasons) == set(np.isnan(track.positions).any(axis=1).nonzero()[0])
         assert np.isfinite(track.covariance[np.isfinite(track.positions[:, 0]), :2, :2]).all()
 

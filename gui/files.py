@@ -1,6 +1,8 @@
 """The File menu's work: asking what to open, and exporting."""
 
 from pathlib import Path
+from shutil import copytree
+from tempfile import TemporaryDirectory
 from time import time as now
 
 from PySide6.QtCore import QDateTime
@@ -88,6 +90,22 @@ class Files:
 
         kinds = "NetCDF or CSV (*.nc *.csv)"
         choose_output(self._window, "Export fields", "fields.nc", kinds, export)
+
+    def export_log(self) -> None:
+        """Copy the open log folder, since a fetched one goes when the app closes."""
+        if not (target := self._opener.target):
+            return
+
+        def copy(path: Path) -> None:
+            if path.exists():
+                raise ValueError(f"{path} exists; a log needs a new folder")
+            with TemporaryDirectory(dir=path.parent, prefix=".fieldfix-") as draft:
+                copytree(target.place, Path(draft, "log")).rename(path)
+
+        def export(path: Path) -> None:
+            self._session.tasks.run(lambda: copy(path), self._session.saved(path))
+
+        choose_output(self._window, "Save the log as a new folder", "saved log", "", export)
 
     def export_picture(self, widget: QWidget) -> None:
         image = widget.grab().toImage()

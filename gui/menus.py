@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QAction, QActionGroup
@@ -46,6 +47,10 @@ class Menus:
         target = self._window.opener.target
         return target is not None and target.kind == "recording"
 
+    def _is_log_folder(self) -> bool:
+        target = self._window.opener.target
+        return target is not None and target.kind == "recording" and Path(target.place).is_dir()
+
     def _may_change(self) -> bool:
         return not self._window.session.read_only
 
@@ -68,6 +73,7 @@ class Menus:
             None,
             ("Export &positions…", "", files.export_positions, self._is_recording),
             ("Export f&ields…", "", files.export_fields, self._is_recording),
+            ("Save the lo&g…", "", files.export_log, self._is_log_folder),
             ("Export &moves…", "", window.planner.export_moves, lambda: window.planner.moves),
             ("&Save the map as PNG…", "Ctrl+S", window.save_map, self._is_open),
             None,

@@ -54,7 +54,9 @@ class Target(NamedTuple):
     def absolute(self) -> "Target":
         if self.kind in ("demo", "gateway"):
             return self
-        return Target(*(name and str(Path(name).expanduser().absolute()) for name in self))
+        place, layout = (name and str(Path(name).expanduser().absolute()) for name in self)
+        inner = Path(place, "log")  # a site's folder stands for its log
+        return Target(str(inner) if inner.is_dir() else place, layout)
 
 
 class Opener(QObject):
@@ -71,6 +73,7 @@ class Opener(QObject):
         self._pending: object = None  # the child or fetch that is preparing it
         self._stop_server: Stop | None = None  # of the open replay or demo
         self._gateways: dict[str, Child] = {}  # by site file; they run until the app closes
+        session.connected.connect(self._remember_gateway)
 
     @cached_property
     def _scratch(self) -> TemporaryDirectory[str]:
@@ -94,11 +97,11 @@ class Opener(QObject):
                 self._start_player(target, remember)
             elif target.kind == "demo":
                 self._start_demo()
-            else:
-                site = target.kind == "site"
-                url = site_url(Path(target.place)) if site else target.place
-                self._switch(target, Address.parse(url).connection_string)
+            elif target.kind == "site":
+                self._switch(target, site_url(Path(target.place)))
                 self.reached.emit(target)
+            else:
+                self._switch(target, Address.parse(target.place).connection_string)
         except (ValueError, OSError) as error:
             self._session.failed.emit(cause(error))
 
@@ -141,6 +144,11 @@ class Opener(QObject):
             child.join()
         self._session.tasks.join()
         self._scratch.cleanup()
+
+    def _remember_gateway(self) -> None:
+        """Only once it answers, so that a mistyped address is forgotten."""
+        if self.target and self.target.kind == "gateway":
+            self.reached.emit(self.target)
 
     def _start_player(self, target: Target, remember: bool) -> None:
         def serve(url: str) -> None:

@@ -37,6 +37,7 @@ class Session(QObject):
     changed = Signal()
     selected = Signal()
     opened = Signal()  # another site, or none
+    connected = Signal()
     failed = Signal(str)
     told = Signal(str)  # of something done
 
@@ -136,7 +137,10 @@ class Session(QObject):
 
     def _apply(self, news: News) -> None:
         match news:
-            case Online() | Offline():
+            case Online():
+                self.link = news
+                self.connected.emit()
+            case Offline():
                 self.link = news
             case Replied(reply, handler):
                 handler(reply)

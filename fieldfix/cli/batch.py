@@ -66,11 +66,17 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
 
 
 def period(command: Any) -> Any:
-    end = click.option("--end", type=Moment(), default=math.inf, help="Leave out what is later.")
-    start = click.option(
+    @click.option(
         "--start", type=Moment(), default=-math.inf, help="Leave out what is earlier (UTC)."
     )
-    return start(end(command))
+    @click.option("--end", type=Moment(), default=math.inf, help="Leave out what is later.")
+    @wraps(command)
+    def checked(start: float, end: float, **options: Any) -> Any:
+        if start >= end:
+            raise click.UsageError("--start must come before --end")
+        return command(start=start, end=end, **options)
+
+    return checked
 
 
 def choosing(command: Any) -> Any:

@@ -20,6 +20,10 @@ def monitor(target: str | None, anchors: Path | None, site: Path | None) -> None
     """
     if anchors and site:
         raise click.UsageError("give --anchors or --site, not both")
+    if (anchors or site) and not (target and Path(target).exists()):
+        raise click.UsageError(
+            "--anchors and --site are for replays, and TARGET names no log or CSV"
+        )
     screens = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform == "linux" and not any(map(os.environ.get, screens)):
         raise ValueError("there is no display; `fieldfix status` shows a gateway in the terminal")

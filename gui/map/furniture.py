@@ -20,7 +20,7 @@ LEGEND = [
     ("stated place", "square", "ink", False),
     ("stale", "circle", "muted", True),
     ("outlier link", "cross", "alarm", False),
-    ("suspect sensor", "diamond", "alarm", True),
+    ("suspect", "diamond", "alarm", True),
     ("excluded", "bar", "muted", False),
     ("target", "target", "plan", False),
 ]

@@ -143,7 +143,7 @@ class Network:
                 alike = (scene.shapes == code) & (scene.opacity == opacity)
                 marker = Marker(shape, colors.ink, hollow=opacity < 1, opacity=opacity)
                 draw_markers(painter, view, pixels[alike], marker)
-        for row, flag in scene.flagged_sensors:
+        for row, flag in scene.flagged:
             color = colors.muted if flag == "excluded" else colors.alarm
             draw_markers(painter, view, pixels[[row]], Marker("diamond", color, hollow=True))
 

@@ -38,11 +38,12 @@ class Scene:
         self.flags = np.array([FLAGS[link.flag] for link in self.links], int)
 
     @cached_property
-    def flagged_sensors(self) -> list[tuple[int, str]]:
-        """The node's row and the flag, for each sensor that is suspect or excluded."""
-        return [
+    def flagged(self) -> list[tuple[int, str]]:
+        """The node's row and the flag, for each suspect anchor and suspect or excluded sensor."""
+        nodes = list(enumerate(self.nodes.values()))
+        return [(row, "suspect") for row, node in nodes if is_suspect(node)] + [
             (row, sensor.flag)
-            for row, node in enumerate(self.nodes.values())
+            for row, node in nodes
             for sensor in node.values.values()
             if sensor.flag not in ("good", "unused")
         ]
@@ -76,6 +77,11 @@ def _table(rows: list[tuple[float, ...]], columns: int) -> Floats:
 def is_silent(node: NodeState) -> bool:
     """A node that keeps its stated place, but has stopped reporting. Overdue values are dropped."""
     return node.basis in SHAPES and (node.age or 0) > SILENT_SECONDS and not node.values
+
+
+def is_suspect(node: NodeState) -> bool:
+    """An anchor whose ranges put it elsewhere."""
+    return node.basis == "anchor" and node.status == "fixed" and bool(node.reason)
 
 
 def _opacity(node: NodeState) -> float:

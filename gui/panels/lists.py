@@ -7,7 +7,7 @@ from msgspec import Struct
 from PySide6.QtWidgets import QCheckBox, QLineEdit
 
 from fieldfix.gui import words
-from fieldfix.gui.map.scene import is_silent
+from fieldfix.gui.map.scene import is_silent, is_suspect
 from fieldfix.gui.panels.table import Column, Table
 from fieldfix.gui.session import Session
 from fieldfix.gui.subjects import Subject, exclusions
@@ -38,9 +38,9 @@ class Row(Struct, gc=False):
 def node_state(node: NodeState) -> str:
     if is_silent(node):
         return "silent"
-    if node.basis == "anchor" and node.status == "fixed":
-        return "suspect" if node.reason else "anchor"
-    return node.status
+    if is_suspect(node):
+        return "suspect"
+    return "anchor" if node.basis == "anchor" and node.status == "fixed" else node.status
 
 
 def node_remarks(node: NodeState) -> str:

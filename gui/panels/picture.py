@@ -73,21 +73,21 @@ class PicturePlacing(Panel):
         def send(loaded: tuple[bytes, Picture]) -> None:
             """A first picture is laid over the view. A later one takes the place of the last."""
             data, picture = loaded
-            placing = None if session.layout.background else self._over_view(picture)
-            session.send(UploadBackground(data), lambda _: placing and self._place(**placing))
+            then = None if session.layout.background else lambda _: self._lay_over_view(picture)
+            session.send(UploadBackground(data), then)
 
         session.tasks.run(read, send)
 
-    def _over_view(self, picture: Picture) -> dict[str, Any]:
+    def _lay_over_view(self, picture: Picture) -> None:
         view = self._canvas.view()
         size = picture.shape.size().scaled(
             view.rect.size() * 0.8, Qt.AspectRatioMode.KeepAspectRatio
         )
         corner = np.add(view.rect.center().toTuple(), (-size.width() / 2, size.height() / 2))
-        return {
-            "corner": rounded(view.points(corner), self.session.setup.geographic),
-            "width": float(f"{size.width() / view.scale[0]:.3g}"),
-        }
+        self._place(
+            corner=rounded(view.points(corner), self.session.setup.geographic),
+            width=float(f"{size.width() / view.scale[0]:.3g}"),
+        )
 
     def _choose(self) -> None:
         choose_file(self, "Floor plan or chart", "Pictures (*.png *.jpg *.jpeg)", self.upload)

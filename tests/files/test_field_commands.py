@@ -300,3 +300,8 @@ def test_refusals(refuse, planned, line, message):
     save("hpa.csv", "time,node,value (hPa)\n1,S1,1013\n")
     save("salt.csv", "time,node,salinity\n1,S1,15\n")
     assert message in refuse(line)
+
+
+def test_a_model_is_no_history_and_a_period_runs_forward(refuse, planned):
+    assert "is a model" in refuse("plan m.npz -n 3")
+    assert "before --end" in refuse("plan h.npz -n 3 --end 2023-01-01 --start 2024-01-01")

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from fieldfix.gui.connection import Offline
 from fieldfix.gui.opener import Target
 from fieldfix.gui.theme import DARK, colors
 from tests.rig import eventually, free_port, serial_source
@@ -15,6 +16,8 @@ TOKEN = "a-token-of-some-length"
 def test_the_window_is_remembered_but_no_token(open_window, tmp_path):
     user, address = open_window(), f"127.0.0.1:{free_port()}"
     user.window.opener.open(Target(f"wss://{TOKEN}@{address}/{'ab' * 32}"))
+    assert not user.window.recent.targets  # it may be mistyped
+    user.session.connected.emit()
     user.menu("Dark")
     user.press("Ctrl+Shift+L")
     user.tab("Plan")
@@ -74,3 +77,16 @@ def test_monitor_says_when_there_is_no_display(run_cli, monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
         monkeypatch.delenv(name, raising=False)
     assert "no display" in run_cli("monitor").output
+
+
+def test_a_mistyped_log_is_not_taken_only_for_a_host(user, run_cli, tmp_path):
+    user.window.opener.target, user.session.link = Target("lgo"), Offline("no such host", True)
+    user.window.banner.refresh()
+    assert "file or folder named lgo" in user.window.banner.label.text()
+    (anchors := tmp_path / "anchors.csv").touch()
+    assert "names no log or CSV" in run_cli("monitor", "lgo", "--anchors", anchors).output
+
+
+def test_a_sites_folder_stands_for_its_log(tmp_path):
+    (tmp_path / "log").mkdir()
+    assert Target(str(tmp_path)).absolute() == Target(str(tmp_path / "log"))

@@ -5,6 +5,7 @@ from threading import Event
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
@@ -159,3 +160,9 @@ def test_latitude_stops_at_the_poles(user, show):
     assert highest_tick() == 100
     show({"N": node((0, 88))}, geographic=True)
     assert 80 <= highest_tick() <= 90
+
+
+def test_a_suspect_anchor_is_marked(user, show):
+    sound = replace(node((0, 0)), basis="anchor")
+    show({"A0": sound, "A1": replace(sound, position=(9, 0), reason="its ranges put it 3 m off")})
+    assert user.map.network.scene.flagged == [(1, "suspect")]

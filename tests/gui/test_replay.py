@@ -8,6 +8,7 @@ from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent, QImage
 
 from fieldfix.drivers.files.output import write_csv
+from fieldfix.runtime.batch.recordings import arrivals
 from tests.gui.conftest import SIX_ANCHORS
 from tests.gui.hands import LEFT
 
@@ -117,3 +118,16 @@ def test_a_damaged_log_is_explained_and_the_live_view_goes_on(user, world, live,
     assert "Traceback" not in message
     world.tags["T1"] = (5.5, 5.0)
     user.sees("T1", (5.5, 5))
+
+
+def test_a_fetched_log_can_be_kept(user, live, tmp_path):
+    running = live()
+    user.until(running.readings)
+    user.press("Ctrl+G")
+    user.fill({})
+    user.until(lambda: user.session.playback)
+    user.menu("Save the log")
+    user.choose_path(tmp_path / "kept")
+    user.until(lambda: "Saved" in user.window.notice.label.text())
+    user.window.close()
+    assert next(arrivals(tmp_path / "kept")).readings

@@ -19,6 +19,8 @@ DESCRIPTIONS = {"x", "y", "lon", "lat", "coords", "time", "times", "site", "quan
 def read_npz(path: Path, selection: Selection) -> History:
     """`values` (time, site), and optionally x and y or lon and lat, time, site, quantity, unit."""
     arrays = read_arrays(path, MAX_BYTES)
+    if {"header", "modes"} <= arrays.keys():
+        raise ValueError(f"{path}: is a model from `fieldfix plan`, not a history or readings")
     data = {name: name for name, a in arrays.items() if name not in DESCRIPTIONS and a.ndim > 1}
     name = "values" if "values" in data else selection.choose(path, data)
     if arrays[name].dtype.kind not in "fiu":

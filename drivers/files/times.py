@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from fieldfix.drivers.files.cells import CellError, is_missing
 from fieldfix.drivers.units import convert, converts
@@ -14,6 +14,7 @@ DATED_FROM = 1e8  # a number of seconds beyond this is a Unix time, from 1973 on
 SERIAL_1970 = 25_569  # that date as a spreadsheet's day number
 
 _COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))(\d{4}|\d{6})?")
+_NUMBER = re.compile(r"[+-]?[\d.,\s]+(e[+-]?\d+)?", re.I)
 _CLOCK = re.compile(r"(\d{1,2}):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?(?:\s*([ap])\.?m\b\.?)?", re.I)
 _NUMERIC_DATE = re.compile(r"(?<![\d./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?\d\d")
 _ZONE_PREFIX = re.compile(r"(?:UTC|GMT)\s*(?=[+-])", re.I)
@@ -22,12 +23,12 @@ _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 
 
 def are_numbers(cells: Sequence[str]) -> bool:
-    """Whether the column counts seconds or days, to judge by its first cell."""
-    first = next((cell.strip() for cell in cells if not is_missing(cell)), "0")
-    if _COMPACT.fullmatch(first):
+    """Whether the column counts seconds or days. Three cells decide, since one may be faulty."""
+    first = list(islice((cell.strip() for cell in cells if not is_missing(cell)), 3))
+    if first and _COMPACT.fullmatch(first[0]):
         return not all(_COMPACT.fullmatch(cell.strip()) or is_missing(cell) for cell in cells)
-    number = re.fullmatch(r"[+-]?[\d.,\s]+(e[+-]?\d+)?", first, re.I)
-    return bool(number) and not _NUMERIC_DATE.match(first)
+    numbers = [cell for cell in first if _NUMBER.fullmatch(cell) and not _NUMERIC_DATE.match(cell)]
+    return not first or 2 * len(numbers) > len(first)
 
 
 def from_numbers(numbers: list[float], unit: str | None, named_date: bool) -> list[float]:

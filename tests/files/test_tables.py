@@ -79,6 +79,7 @@ def test_saved_another_way(text):
         ("time,a,range\n1,A,2\n", "no header with the columns a,b,range"),
         ("a,b,range\nA,B,\n", "no row holds a measurement"),
         ("Title\n\na,b,range\nA,B,1\n\nA,C,far\n", "line 6: range 'far' is not a number"),
+        ("time,a,b,range\n#REF!,A,B,1\n2,A,B,1\n3,A,B,1\n", "line 2: time '#REF!' is not a"),
         ("a,b,range\nA,B,1_0\n", "line 2: range '1_0' is not a number"),
         ("a,b,range\nA,B,1e999\n", "line 2: range '1e999' is not finite"),
         ("a,b,range\nA,B,1,5\n", "line 2: 4 cells under a header of 3; decimal commas"),

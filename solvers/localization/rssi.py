@@ -11,8 +11,8 @@ from fieldfix.solvers.localization.fix import Fix, PathLoss
 from fieldfix.solvers.localization.graph import Graph
 from fieldfix.solvers.localization.network import Survey
 from fieldfix.solvers.localization.normal import Normal
-from fieldfix.solvers.localization.placeability import placeable
-from fieldfix.solvers.localization.propagation import fit_propagation
+from fieldfix.solvers.localization.placeability import Placement, placeable
+from fieldfix.solvers.localization.propagation import DB, Propagation, fit_propagation
 from fieldfix.solvers.localization.readings import (
     check_readings,
     check_start,
@@ -57,14 +57,8 @@ def locate_rssi(
     graph, merged, link = merge_repeats(links, evened, usable)
     fit = fit_propagation(graph, merged, survey, earlier)
 
-    # Signal strengths never rule out a mirror image as ranges do. Test the geometry, and leave
-    # the rest of the doubt to the error ellipses.
-    trusted, reach = (
-        np.abs(fit.residuals) < 3.5 * fit.noise,
-        np.median(graph.lengths(fit.positions)),
-    )
-    vagueness = min(fit.noise * np.log(10) / (10 * fit.exponent), 0.04) * reach
-    placement = placeable(graph.only(trusted), fit.positions, fit.survey, float(vagueness))
+    trusted = np.abs(fit.residuals) < 5 * fit.noise  # nearer links still have a say in the fit
+    placement = _placeable(fit, trusted)
     placement = placement._replace(whole=placement.whole & (survey.levelled == fit.survey.levelled))
     placed = placement.placed
     residuals = np.where(usable, evened - (merged - fit.residuals)[link], np.nan)
@@ -83,6 +77,21 @@ def locate_rssi(
         compute_covariance=lambda: np.where(placed[:, None, None], fit.covariance(), np.nan),
         compute_localizable=lambda: localizable(graph, survey),
     )
+
+
+def _placeable(fit: Propagation, trusted: Flags) -> Placement:
+    """Strengths never rule out a mirror image as ranges do, so this tests the geometry alone.
+
+    The rest of the doubt is in the error ellipses. The second, coarser test passes a node whose
+    mirror image is too close to rule out, but well inside its ellipse.
+    """
+    graph, reach = fit.graph.only(trusted), float(np.median(fit.graph.lengths(fit.positions)))
+    vagueness = fit.noise / (DB * fit.exponent)  # of a distance, as a share of it
+    fine, coarse = (
+        placeable(graph, fit.positions, fit.survey, min(vagueness, most) * reach)
+        for most in (0.04, 0.08)
+    )
+    return Placement(fine.placed | coarse.placed, fine.whole | coarse.whole)
 
 
 def _lean(links: Graph, values: Floats, usable: Flags) -> Floats:

@@ -20,7 +20,7 @@ def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
     """The solutions found, the likeliest first."""
     found = [first or settle(network, lay_out(network, first_shape))]
     if found[0].convincing:
-        return found
+        return _mended(found) if found[0].torn else found
     fruitless = 0
     for attempt in attempts(network):
         if found[0].convincing or fruitless >= _patience(found):

@@ -126,8 +126,14 @@ class Verdict:
 
     @cached_property
     def torn(self) -> bool:
-        """Whether narrow misses gather at some node."""
-        return bool(self.solution.network.graph.total(self.narrow_misses).max() > 2)
+        """Whether more narrow misses gather at some node than chance would put there."""
+        if np.count_nonzero(self.narrow_misses) < 3:
+            return False
+        graph = self.solution.network.graph
+        usual = graph.degree * self.narrow_misses.mean() + NEGLIGIBLE
+        count = np.maximum(graph.total(self.narrow_misses), usual)
+        surprise = count * np.log(count / usual) - count + usual  # Poisson's
+        return bool(surprise.max() > np.log(graph.nodes) + 1)
 
     @cached_property
     def thin(self) -> bool:

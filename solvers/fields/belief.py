@@ -1,6 +1,8 @@
 """How much a sensor at each candidate place would lower the error of a field."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -48,6 +50,17 @@ class View:
         link = covariance @ loadings
         return np.asarray(link / np.sqrt(max(noise + sign * (loadings @ link), 1e-9 * noise)))
 
+    def simplified(self, sensors: int, extra: int = 0) -> "View":
+        """The view for a search: modes too weak for so few sensors to resolve count as noise."""
+        order = np.argsort(-self.gram.diagonal())
+        strong, weak = np.split(order, [40 + 2 * sensors + extra])
+        if not len(weak):
+            return self
+        loadings = self.loadings.take(strong, axis=1)
+        lost = np.vecdot(self.loadings, self.loadings) - np.vecdot(loadings, loadings)
+        gram, rest = self.gram[np.ix_(strong, strong)], self.gram.diagonal()[weak].sum()
+        return View(loadings, self.noise + lost.clip(0), self.areas, gram, self.rest + rest)
+
     def restricted(self, candidates: list[int]) -> "View":
         rows = self.loadings[candidates], self.noise[candidates], self.areas[candidates]
         return View(*rows, self.gram, self.rest)
@@ -76,14 +89,14 @@ class Belief:
     def gains(self) -> Floats:
         """The drop in mean square error that one more sensor would bring, at each candidate."""
         variance, noise = np.maximum(self.variance, 0), self.view.noise
-        outright = self.view.areas * noise * (2 * variance + noise)
-        return np.asarray((self.influence + outright) / (variance + noise))
+        total = variance + noise
+        return np.asarray((self.influence + self.view.areas * noise * (variance + total)) / total)
 
     def changed(self, candidate: int, sign: int) -> Self:
         """The belief with a sensor added (+1) or removed (-1)."""
         view = self.view
         step = view.step(self.covariance, candidate, sign)
-        covariance = self.covariance - sign * np.outer(step, step)
+        covariance = self.covariance - (sign * step)[:, None] * step
         weighed = view.gram @ step
         along = view.loadings @ step.astype(np.float32)
         across = view.loadings @ (self.covariance @ weighed).astype(np.float32)
@@ -93,3 +106,22 @@ class Belief:
             return self._afresh(view, covariance)
         variance = self.variance - sign * along**2
         return type(self)(view, covariance, variance, influence, max(self.peak, largest))
+
+
+def greedy(views: Sequence[View], start: list[int], count: int) -> list[int]:
+    """The layout grown to `count`, each time by the most useful candidate, under no rules."""
+    layout, beliefs = list(start), [Belief.given(view, start) for view in views]
+    while len(layout) < count:
+        gains = total_gains(beliefs)
+        gains[layout] = -np.inf
+        layout.append(int(gains.argmax()))
+        beliefs = all_changed(beliefs, layout[-1], +1)
+    return layout
+
+
+def total_gains(beliefs: list[Belief]) -> Floats:
+    return reduce(np.add, (belief.gains() for belief in beliefs))
+
+
+def all_changed(beliefs: list[Belief], candidate: int, sign: int) -> list[Belief]:
+    return [belief.changed(candidate, sign) for belief in beliefs]

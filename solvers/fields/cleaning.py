@@ -6,7 +6,7 @@ block at a time, so that the history is read about once and never copied whole.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, log
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,12 +53,31 @@ class _Basis:
 
     def refined(self, values: Singles, weights: Singles, rank: int) -> "_Basis":
         """One step of subspace iteration, with random directions to make up the rank."""
+        if _is_small(values, rank):
+            return _exact_basis(values * np.sqrt(weights), rank)
         shape = (len(values), max(rank - self.vectors.shape[1], 0))
         fresh = np.random.default_rng(rank).standard_normal(shape, np.float32)
         loadings = (values.T @ np.hstack([self.vectors[:, :rank], fresh])) * weights[:, None]
         vectors = np.linalg.qr(values @ loadings)[0]
         energies, turn = np.linalg.eigh(weighted_gram(values.T @ vectors, weights.astype(float)))
         return _Basis(vectors @ turn[:, ::-1].astype(np.float32), np.maximum(energies[::-1], 0))
+
+
+def _is_small(values: Singles, rank: int) -> bool:
+    """Whether an exact decomposition costs no more than an iteration."""
+    return bool(min(values.shape) <= max(1.5 * rank, 64))
+
+
+def _exact_basis(values: Singles, rank: int) -> _Basis:
+    """From the Gram matrix of the shorter side."""
+    few_sites = values.shape[1] < len(values)
+    rows = values if few_sites else values.T
+    energies, axes = np.linalg.eigh(weighted_gram(rows, np.ones(len(rows))))
+    energies, axes = np.maximum(energies[::-1][:rank], 0), axes[:, ::-1][:, :rank]
+    if not few_sites:
+        return _Basis(axes.astype(np.float32), energies)
+    axes = axes * (energies > 1e-10 * energies[0]) / np.sqrt(energies + 1e-300)
+    return _Basis(values @ axes.astype(np.float32), energies)
 
 
 class _Columns:
@@ -91,21 +110,26 @@ class _Columns:
             sizes = np.abs(self._data)
             misses = np.abs(self._data - basis.fit(self._data, min(rank, _SCREEN)))
             usual = sizes.mean(axis=0)
-            suspect |= sizes.max(axis=0) > _SPIKE * usual
-            suspect |= misses.max(axis=0) > np.maximum(_SPIKE * misses.mean(axis=0), usual)
+            # The largest of many sound values grows as the root of the log of their number.
+            spike = _SPIKE * max(log(len(sizes), 1000), 1) ** 0.5
+            suspect |= sizes.max(axis=0) > spike * usual
+            suspect |= misses.max(axis=0) > np.maximum(spike * misses.mean(axis=0), usual)
         return suspect
 
-    def passes(self, top: int) -> Iterator[int]:
-        """Ranks that grow slowly, so that spikes are found before the fit can bend to them.
+    def passes(self, top: int) -> Iterator[tuple[int, float]]:
+        """The rank of each pass, and the size of a spike in it.
 
-        A pass leaves as much of the error in the gaps as their share, so many gaps need repeats.
+        Ranks grow slowly and the first passes are strict, so that spikes are found before the fit
+        can bend to them. Later passes take back whatever the fit explains. A pass leaves as much
+        of the error in the gaps as their share, so many gaps need repeats.
         """
-        yield from (0, 0)
-        for rank in [*(rank for rank in (2, 6, 16, 48) if rank < top), top, top]:
+        yield from [(0, 2.5)] * 2
+        rising = [(2, 4.0), (6, 4.0), (16, _SPIKE), (48, _SPIKE)]
+        for step in [*(step for step in rising if step[0] < top), *[(top, _SPIKE)] * 2]:
             lost = np.quantile(1 - self.counts / len(self._data), 0.9)
-            yield from [rank] * ceil(np.log(0.1) / np.log(np.clip(lost, 0.01, 0.75)))
+            yield from [step] * ceil(np.log(0.1) / np.log(np.clip(lost, 0.01, 0.75)))
 
-    def refill(self, basis: _Basis, rank: int) -> None:
+    def refill(self, basis: _Basis, rank: int, spike: float) -> None:
         """Weigh each value by RSSPIN's indicator of noise, and blend in the fit."""
         fit = basis.fit(self.filled, rank)
         residuals = self._data - fit
@@ -113,8 +137,7 @@ class _Columns:
         typical = np.einsum("ts,ts->s", self._weights, sizes) / np.maximum(self.counts, 1)
         if self._floor is None:  # without one, the limits could shrink pass after pass
             self._floor = typical + 1e-15
-        # The first passes are strict, since later ones take back whatever the fit explains.
-        limits = np.maximum((_SPIKE if rank else 3.5) * typical, self._floor)
+        limits = np.maximum(spike * typical, self._floor)
         sizes /= limits + 0.3 * np.abs(fit)
         sizes /= _storminess(sizes)
         self._weights = noise_weights(np.square(sizes, out=sizes), beta=0.5, gamma=1 / 16)
@@ -203,13 +226,13 @@ def _learn(sample: _Columns, weights: Singles, rank: int, top: int, whole: bool)
     basis = basis.refined(sample.filled, weights, min(_SCREEN + 8, rank))
     suspect = sample.suspect(basis, top)
     if suspect.mean() > (0 if whole else 0.02):
-        for fill_rank in sample.passes(top):
+        for fill_rank, spike in sample.passes(top):
             if fill_rank:
                 basis = basis.refined(sample.filled, weights, min(fill_rank + 8, rank))
-            sample.refill(basis, fill_rank)
+            sample.refill(basis, fill_rank, spike)
     else:
         weights = weights * ~suspect
-    for _ in range(2):
+    for _ in range(1 if _is_small(sample.filled, rank) else 2):
         basis = basis.refined(sample.filled, weights, rank)
     return basis
 
@@ -230,6 +253,6 @@ def _cleaned(
     for block in blocks(len(sites), steps):
         progress(0.3 + 0.7 * block.start / len(sites), "Filling gaps and removing spikes")
         columns = _Columns(history, sites[block], span)
-        for rank in columns.passes(top):
-            columns.refill(basis, rank)
+        for rank, spike in columns.passes(top):
+            columns.refill(basis, rank, spike)
         yield columns

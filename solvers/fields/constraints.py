@@ -78,15 +78,15 @@ class Rules:
         if self.spacing:
             for member in layout:
                 free &= ~self._too_near(member)
-        counts = self._regions[:, layout].sum(axis=1)
-        if (counts >= self._most).any():
+        if self._quotas:
+            counts = self._regions[:, layout].sum(axis=1)
             free &= ~self._regions[counts >= self._most].any(axis=0)
         if self._radio:
             free &= self._radio.locatable(layout)
         if self.budget is not None and free.sum() > later:
             reserve = np.partition(self.costs[free], later)[:later].sum()
             free &= self.costs <= self._limit - self.costs[layout].sum() - reserve
-        if (counts < self._least).any() and free.any():
+        if self._quotas and free.any():
             served = self._regions[counts < self._least].sum(axis=0)
             free &= served == served[free].max()
         return free

@@ -30,6 +30,7 @@ class FieldModel:
     """field = mean + modes . amplitudes + residual, with independent amplitudes of variance 1.
 
     The first modes, two for each of `periods`, are the cycle: a date fixes their amplitudes.
+    If the next one is flat, it is the drift.
     """
 
     mean: Singles  # (site,); NaN at a site with no history
@@ -98,9 +99,9 @@ class FieldModel:
 
         Costs O(m^3), then O(site * mode) a step for the values and m times that for their std.
         """
-        values = np.asarray(readings, dtype=float)
+        values = np.array(readings, dtype=float)
         phases = self._phases(times, len(values) if values.ndim == 2 else 1)
-        usual = all(given is None for given in (at, position_covariance, ages, accuracy))
+        usual = at is None and position_covariance is None and ages is None and accuracy is None
         if usual and not phases.size:
             posterior = self._planned
         else:
@@ -136,6 +137,12 @@ class FieldModel:
     def spread(self) -> float:
         """RMS departure of the field from its mean."""
         return float(np.sqrt(self.gram.trace() + self.areas @ self.residual))
+
+    @cached_property
+    def drift(self) -> float:
+        """The std of a shift in the whole field's level, allowed for after a trend."""
+        first = self.modes[np.isfinite(self.mean), self.cycle_modes : self.cycle_modes + 1]
+        return float(abs(first[0, 0])) if self.learned and first.size and not np.ptp(first) else 0.0
 
     @cached_property
     def overall_variance(self) -> float:
@@ -181,10 +188,12 @@ class FieldModel:
             x, y = np.asarray(at, dtype=float)[number]
             raise ValueError(f"sensor {number} at ({x:g}, {y:g}) is off the grid, or on land")
         # Another unit puts most readings far from the history, in spreads and in proportion.
-        far = max(8 * self.spread, 2.5 * self.overall_variance**0.5)
-        sizes = np.maximum(np.abs(readings), np.abs(seen.mean))
-        strange = np.abs(readings - seen.mean) > np.maximum(far, 0.45 * sizes)
-        if self.learned and strange.sum() > max(1, 0.7 * np.isfinite(readings).sum()):
+        departures = np.abs(readings - seen.mean)
+        strange = departures > max(8 * self.spread, 2.5 * self.overall_variance**0.5)
+        if not (self.learned and np.count_nonzero(strange)):
+            return
+        strange &= departures > 0.45 * np.maximum(np.abs(readings), np.abs(seen.mean))
+        if strange.sum() > max(1, 0.7 * np.isfinite(readings).sum()):
             usual = f"{np.median(seen.mean):.4g} {self.unit}".strip()
             raise ValueError(
                 f"readings of {self.quantity or 'the field'} lie around"

@@ -6,7 +6,7 @@ from copy import copy
 import numpy as np
 
 from fieldfix.solvers.arrays import Floats
-from fieldfix.solvers.fields.belief import Belief, View
+from fieldfix.solvers.fields.belief import Belief, View, all_changed, greedy, total_gains
 from fieldfix.solvers.fields.blocks import thinned
 from fieldfix.solvers.fields.constraints import Layout, Rules
 from fieldfix.solvers.fields.rsspin import rsspin
@@ -69,7 +69,7 @@ class Search:
         if len(pool):
             parts = [view.loadings[pool] for view in self.views]
             factor = np.hstack([part / (np.linalg.norm(part) or 1) for part in parts])
-            ranking[pool] = rsspin(factor, min(count, len(pool)), iterations=30).strengths
+            ranking[pool] = rsspin(factor, min(count, len(pool)), iterations=10).strengths
         return ranking
 
     def ranked(self, count: int, scores: Floats) -> Layout:
@@ -88,26 +88,25 @@ class Search:
         """
         layout, beliefs = list(start), self._beliefs(start)
         while len(layout) < count:
-            scores = _gains(beliefs) / self._prices if thrifty else _gains(beliefs)
+            scores = total_gains(beliefs) / (self._prices if thrifty else 1)
             pick = self._pick(layout, scores, count - len(layout) if reserve else 1)
             if pick is None:
                 break
             layout.append(pick)
-            beliefs = _changed(beliefs, pick, +1)
+            beliefs = all_changed(beliefs, pick, +1)
         return layout
 
     def exchanged(self, start: Layout, fixed: Collection[int], margin: float = 1e-4) -> Layout:
         """Move each sensor in turn to its best place, if that saves `margin` of the error."""
         layout, beliefs = list(start), self._beliefs(start)
-        for _ in range(self._sweeps(len(layout))):
-            before, least = list(layout), self.error(layout)
-            for slot, member in enumerate(before):
-                if member not in fixed:
-                    without = _changed(beliefs, member, -1)
-                    pick, saving = self._replacement(layout, slot, without)
-                    if saving > margin * least:
-                        layout[slot], beliefs = pick, _changed(without, pick, +1)
-            if layout == before:
+        slots = [slot for slot, member in enumerate(layout) if member not in fixed]
+        worthwhile, settled = margin * self.error(layout), 0
+        for slot in slots * self._sweeps(len(layout)):
+            without = all_changed(beliefs, layout[slot], -1)
+            pick, saving = self._replacement(layout, slot, without)
+            if saving > worthwhile:
+                layout[slot], beliefs, settled = pick, all_changed(without, pick, +1), 0
+            if (settled := settled + 1) == len(slots):
                 break
         return layout
 
@@ -116,7 +115,7 @@ class Search:
         beliefs, best, most = self._beliefs(layout), layout, margin * self.error(layout)
         for slot, member in enumerate(layout):
             if member not in fixed:
-                pick, saving = self._replacement(layout, slot, _changed(beliefs, member, -1))
+                pick, saving = self._replacement(layout, slot, all_changed(beliefs, member, -1))
                 if saving > most:
                     best, most = [*layout[:slot], pick, *layout[slot + 1 :]], saving
         return best
@@ -134,23 +133,15 @@ class Search:
 
     def ordered(self, layout: Layout) -> Layout:
         """The fixed sensors, and then the rest with the most useful first."""
-        order = [slot for slot, member in enumerate(layout) if member in self.rules.fixed]
-        beliefs = [Belief.given(view.restricted(layout), order) for view in self.views]
-        while len(order) < len(layout):
-            gains = _gains(beliefs)
-            gains[order] = -np.inf
-            order.append(int(gains.argmax()))
-            beliefs = _changed(beliefs, order[-1], +1)
+        fixed = [slot for slot, member in enumerate(layout) if member in self.rules.fixed]
+        order = greedy([view.restricted(layout) for view in self.views], fixed, len(layout))
         return [layout[slot] for slot in order]
 
     def _packed(self, count: int) -> Layout:
         layout = self.ranked(count, self.rules.cheapest_first())
         short = len(layout) < count
-        if (
-            reason := self.rules.shortage(len(layout), count)
-            if short
-            else self.rules.breach(layout)
-        ):
+        reason = self.rules.shortage(len(layout), count) if short else self.rules.breach(layout)
+        if reason:
             raise ValueError(f"cannot place {count} sensors: {reason}")
         return layout
 
@@ -162,7 +153,7 @@ class Search:
     def _replacement(self, layout: Layout, slot: int, without: list[Belief]) -> tuple[int, float]:
         """The best place for one sensor of a layout, and the error that moving there saves."""
         member, others = layout[slot], layout[:slot] + layout[slot + 1 :]
-        scores = _gains(without)
+        scores = total_gains(without)
         if self.rules.budget is None:
             scores *= self._prices[member] / self._prices
         pick = self._pick(others, scores, 1)
@@ -181,11 +172,3 @@ class Search:
 
     def _beliefs(self, layout: Layout) -> list[Belief]:
         return [Belief.given(view, layout) for view in self.views]
-
-
-def _gains(beliefs: list[Belief]) -> Floats:
-    return np.asarray(sum(belief.gains() for belief in beliefs))
-
-
-def _changed(beliefs: list[Belief], candidate: int, sign: int) -> list[Belief]:
-    return [belief.changed(candidate, sign) for belief in beliefs]

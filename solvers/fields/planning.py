@@ -15,7 +15,9 @@ from fieldfix.solvers.fields.grid import area_shares, as_coords, grid_of, in_met
 from fieldfix.solvers.fields.learning import Lesson
 from fieldfix.solvers.fields.model import ErrorCurve, FieldModel
 from fieldfix.solvers.fields.placement import Progress, Search, check_method
+from fieldfix.solvers.fields.posterior import Posterior
 from fieldfix.solvers.fields.rsspin import RsspinFit, rsspin
+from fieldfix.solvers.fields.sensors import at_sites
 from fieldfix.solvers.fields.smooth import with_smooth_residual
 from fieldfix.solvers.fields.validation import Trial
 from fieldfix.solvers.fields.views import view_from_sites
@@ -67,9 +69,11 @@ def plan(
     model = replace(
         lesson.model(), coords=places, geographic=geographic, quantity=quantity, unit=unit
     )
+    learned = model.modes.shape[1]
     if points is not None and method == "auto":
         model = with_smooth_residual(model, points, most_modes(len(points)) - len(values))
-    search = Search([view_from_sites(model)], rules)
+    smooth = model.modes.shape[1] - learned
+    search = Search([view_from_sites(model).simplified(n_sensors or _MOST_SENSORS, smooth)], rules)
 
     def planned(count: int) -> FieldModel:
         report(0.75, f"Placing {count} sensors")
@@ -165,7 +169,8 @@ def _out_of_reach(target: float, error: float, count: int) -> ValueError:
 
 def _held_out(model: FieldModel, trial: Trial, layout: Layout) -> tuple[Floats, Floats]:
     """Mean square errors along a layout: as predicted, and with the trial's optimism added."""
-    predicted = replace(model, sites=np.array(layout, np.intp)).expected_errors() ** 2
+    sensors = at_sites(model, np.array(layout, np.intp))
+    predicted = Posterior(model, sensors, dated=True).mean_square_errors()
     counts = np.arange(len(predicted))
     optimism = np.interp(counts, np.arange(len(trial.optimism)), trial.optimism)
     unmeasured = 1 - counts / np.isfinite(model.mean).sum()

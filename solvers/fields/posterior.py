@@ -55,8 +55,8 @@ class Posterior:
             noise = np.where(np.isnan(accuracy), noise, accuracy**2)
         noise += sensors.blur + 1e-9 * (signal.diagonal() + model.spread**2)
         self.covariance = signal * np.exp(-np.abs(lags[:, None] - lags)) + np.diag(noise)
-        self.residual = sensors.stencil.blend(model.residual) + noise
-        self.unforeseen = sensors.stencil.blend(model.unforeseen)
+        self._residual = sensors.stencil.blend(model.residual) + noise
+        self._unforeseen = sensors.stencil.blend(model.unforeseen)
 
     def noisier(self, extra: float) -> "Posterior":
         """The same, with this much more variance in every reading."""
@@ -69,6 +69,27 @@ class Posterior:
     @cached_property
     def precision(self) -> Floats:
         return np.asarray(np.linalg.inv(self.covariance), float)
+
+    @cached_property
+    def natural(self) -> Floats:
+        """(m,) std of each reading in the history, before any drift."""
+        variance = self.covariance.diagonal() - self.model.drift**2
+        return np.asarray(np.sqrt(np.maximum(variance, self._residual)))
+
+    @cached_property
+    def leave_one_out(self) -> Floats:
+        """(m, m): turns surprises into misses of what the others predict, in stated std."""
+        variance = 1 / self.precision.diagonal()
+        return self.precision * (variance / self.reading_std(variance))
+
+    def reading_std(self, variance: Floats) -> Floats:
+        """The std to state for each reading's prediction, from its variance under the model."""
+        # Even a sensor right beside another may differ from it by the residual.
+        stated = np.maximum(variance, self._residual) + self._unforeseen
+        stated *= self.model.overconfidence
+        return np.asarray(
+            np.sqrt(np.minimum(stated, self.covariance.diagonal() + self._unforeseen))
+        )
 
     @cached_property
     def gain(self) -> Singles:

@@ -7,7 +7,10 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.fields.posterior import Posterior
 
+ABSURD = 1e30  # a reading beyond this is not even judged
 WILD = 4.0  # standard deviations from its prediction that make a reading an outlier
+_BORDERLINE = 0.4  # an outlier past the limit by this share of it counts for nothing
+_NOISY = 3.0  # the unrest at which the sensors may be noisier than modelled
 _DECISIVE = 15.0  # twice the log of a likelihood ratio
 _PRIOR_READINGS = 6  # the model's own error bars count as much as this many readings
 
@@ -21,12 +24,12 @@ class Screening:
 
     def __init__(self, posterior: Posterior, surprises: Floats, usable: Flags) -> None:
         self.posterior, self.surprises = posterior, surprises
-        self.used = usable.copy()
+        self._usable, self.used = usable, usable.copy()
         self.pulls = np.zeros(surprises.shape)  # precision . surprises, over the readings used
         self.expected = np.empty(surprises.shape)
         self.std = np.empty(surprises.shape)
         self._misses = np.empty(surprises.shape)  # the size of surprise - expected
-        self._natural = np.sqrt(posterior.covariance.diagonal())
+        self._natural = posterior.natural
         steps = np.arange(len(surprises))
         self._judge(steps)
         while len(steps := steps[(self.used[steps] & (self._wildness(steps) > 1)).any(axis=1)]):
@@ -37,7 +40,7 @@ class Screening:
             self.used[steps, blame.argmax(axis=1)] = False
             self._judge(steps)
         if len(steps := np.flatnonzero((usable != self.used).any(axis=1))):
-            excused = self._wildness(steps) <= np.sqrt(np.maximum(self.unrest[steps, None], 1))
+            excused = self._wildness(steps, np.maximum(self.unrest[steps, None], 1)) <= 1
             self.used[steps] |= usable[steps] & excused
             self._judge(steps)
 
@@ -48,12 +51,38 @@ class Screening:
         count = self.used.sum(axis=1)
         return np.asarray(np.maximum((_PRIOR_READINGS + squares) / (_PRIOR_READINGS + count), 0.9))
 
+    @property
+    def novelty(self) -> Floats:
+        """Each step's variance about the baseline over the history's, less a shift common to all.
+
+        A field that has left its history behind also holds patterns that no mode foresees.
+        """
+        weights = self.used / self._natural**2
+        shift = np.vecdot(weights, self.surprises) / (weights.sum(axis=1) + 1e-300)
+        squares = np.vecdot(weights, (self.surprises - shift[:, None]) ** 2)
+        return np.asarray(squares / self.used.sum(axis=1).clip(1))
+
+    def tempered_pulls(self) -> Floats:
+        """The pulls, with a step's least wild outlier counting in part if it is near the limit.
+
+        Such a reading may be a fault or a real event, and half of either mistake costs a quarter.
+        """
+        pulls, aside = self.pulls.copy(), self._usable & ~self.used
+        for step in np.flatnonzero(aside.any(axis=1)):
+            wildness = np.where(aside[step], self._wildness(step), np.inf)
+            if (trust := min(1 - (wildness.min() - 1) / _BORDERLINE, 1)) > 0:
+                used = self.used[step] | (wildness == wildness.min())
+                among = self.posterior.covariance[np.ix_(used, used)]
+                pulls[step] *= 1 - trust
+                pulls[step, used] += trust * np.linalg.solve(among, self.surprises[step, used])
+        return pulls
+
     def unstated_noise(self) -> float:
         """The variance to add to every reading, if the sensors are plainly noisier than modelled.
 
         A buoy is noisier than the smooth analysis that a model may have been learned from.
         """
-        if not self.used.any() or self.unrest.mean() < 3:
+        if not self.used.any() or self.unrest.mean() < _NOISY:
             return 0.0
         covariance = self.posterior.covariance
         strengths, axes = np.linalg.eigh(covariance)
@@ -65,13 +94,14 @@ class Screening:
         costs = len(squares) * (misfits / scales + np.log(scales)) + np.log(totals).sum(axis=1)
         return float(extras[(costs + 4 * (extras > 0)).argmin()])
 
-    def _wildness(self, steps: Indices) -> Floats:
+    def _wildness(self, steps: Indices | np.intp, unrest: Floats | float = 1) -> Floats:
         """The misses, scaled so that 1 makes an outlier.
 
         Local events have heavy tails, so a miss of a size natural to the place needs more proof.
         """
-        std = self.std[steps]
-        return np.asarray(self._misses[steps] / (WILD * np.clip(self._natural, std, 2 * std)))
+        std = self.std[steps] * np.sqrt(unrest)
+        limits = WILD * np.clip(self._natural, std, 2 * std)
+        return np.asarray(self._misses[steps] / limits)
 
     def _judge(self, steps: Indices) -> None:
         for group in alike(self.used[steps]):
@@ -94,12 +124,17 @@ class Screening:
             variance[~used] -= np.vecdot(links @ precision, links)
             variance[used] = 1 / precision.diagonal()
             expected = pulls @ covariance - pulls * variance
-        # Even a sensor right beside another may differ from it by the residual.
-        stated = np.maximum(variance, posterior.residual) + posterior.unforeseen
-        stated *= posterior.model.overconfidence
-        std = np.sqrt(np.minimum(stated, covariance.diagonal() + posterior.unforeseen))
+        std = posterior.reading_std(variance)
         self.pulls[steps], self.expected[steps], self.std[steps] = pulls, expected, std
         self._misses[steps] = np.abs(self.surprises[steps] - expected)
+
+
+def plainly_sound(posterior: Posterior, surprises: Floats) -> bool:
+    """Whether a screening of one step's (m,) surprises is sure to accept them all as they are."""
+    if not np.abs(surprises).max(initial=0) < ABSURD:
+        return False
+    misses = np.abs(surprises.dot(posterior.leave_one_out))
+    return bool(misses.dot(misses) < _NOISY * len(misses) and misses.max() < WILD)
 
 
 def date_is_wrong(dated: Posterior, surprises: Floats, undated: Screening) -> bool:

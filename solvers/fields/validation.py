@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldfix.solvers.arrays import Floats, Indices
-from fieldfix.solvers.fields.belief import Belief, View
+from fieldfix.solvers.fields.belief import View, greedy
 from fieldfix.solvers.fields.blocks import quadratic_forms, thinned, whitener
 from fieldfix.solvers.fields.cleaning import LowRank
 from fieldfix.solvers.fields.cycle import harmonics
@@ -33,15 +33,18 @@ class Gaussian:
         weighed = regressors * recency
         inverse = np.linalg.pinv(weighed.T @ regressors, rtol=1e-6, hermitian=True)
         coefficients = inverse @ (weighed.T @ scores)
-        anomalies = scores - regressors @ coefficients
+        anomalies = np.dot(regressors, -coefficients)
+        anomalies += scores
         freedom = max(len(scores) - regressors.shape[1], 1)
 
         # As under Student's t, a storm counts for less the farther out it lies in the first modes.
-        leading = anomalies[:, : max(freedom // 8, 2)] ** 2
-        extremity = (leading / (leading.mean(axis=0) + 1e-300)).mean(axis=1, keepdims=True)
-        scaled = anomalies * np.sqrt(recency / (0.3 + 0.7 * extremity))
-        variances, axes = np.linalg.eigh(scaled.T @ scaled)
-        variances *= np.vdot(anomalies, anomalies) / freedom / (variances.sum() + 1e-300)
+        leading = anomalies[:, : max(freedom // 8, 2)]
+        energies = np.einsum("tk,tk->k", leading, leading) + 1e-300
+        extremity = np.einsum("tk,tk,k->t", leading, leading, len(scores) / energies)
+        total = np.vdot(anomalies, anomalies) / freedom
+        anomalies *= np.sqrt(recency / (0.3 + 0.7 * extremity[:, None] / len(energies)))
+        variances, axes = np.linalg.eigh(anomalies.T @ anomalies)
+        variances *= total / (variances.sum() + 1e-300)
 
         rank = min(len(variances), freedom)
         variances, axes = np.maximum(variances[::-1][:rank], 0), axes[:, ::-1][:, :rank]
@@ -98,7 +101,7 @@ class _Fold:
     ) -> None:
         scores = history.scores
         fit = Gaussian.fit(np.delete(scores, held, 0), np.delete(design, held, 0))
-        anomalies = scores[held] - design[held] @ fit.coefficients
+        anomalies = scores[held] - np.dot(design[held], fit.coefficients)
         self._met = anomalies.T @ anomalies / len(held)
         self._assumed = fit.root @ fit.root.T + fit.doubtful
 
@@ -107,7 +110,7 @@ class _Fold:
         noise = fit.residual(history, pool)
         gram = fit.root.T @ fit.root / (self._assumed.trace() + 1e-300)
         view = View.of(loadings, noise, np.zeros(len(pool)), gram, 0)
-        picks = _greedy(view, count)
+        picks = greedy([view.simplified(count)], [], count)
         self._sites = pool[picks]
 
         # Whitened in their order, the sensors each add one term to the estimate of the scores.
@@ -138,14 +141,3 @@ class _Fold:
         variances = 1 / (white**2).sum(axis=0)
         met = (white * (among @ white)).sum(axis=0) * variances**2
         return float(np.mean(met / (variances + unforeseen[self._sites[:count]])))
-
-
-def _greedy(view: View, count: int) -> list[int]:
-    layout: list[int] = []
-    belief = Belief.given(view, layout)
-    for _ in range(count):
-        gains = belief.gains()
-        gains[layout] = -np.inf
-        layout.append(int(gains.argmax()))
-        belief = belief.changed(layout[-1], +1)
-    return layout

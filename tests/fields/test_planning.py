@@ -205,3 +205,13 @@ def test_measured_fields(shared, case, count, limit):
     estimate = model.reconstruct(future[:, model.sites])
     assert rms(estimate.values - future) < limit * rms(future - np.nanmean(past, axis=0))
     assert 0.9 < np.mean(np.abs(estimate.values - future) <= 2 * estimate.std + 1e-4) < 0.98
+
+
+def test_a_long_history_with_twin_and_constant_stations(sea):
+    stations = sea.values[:, ::20]
+    values = np.column_stack([stations, stations[:, :5], np.full(len(stations), 3.0)])
+    past, future = np.split(values, [sea.split])
+    past = np.where(np.random.default_rng(0).random(past.shape) < 0.05, np.nan, past)
+    model = plan(past, 20)
+    field = model.reconstruct(future[:, model.sites]).values
+    assert rms(field - future) < 0.15 * model.spread

@@ -176,3 +176,68 @@ def test_a_date_that_the_readings_belie_is_ignored():
         assert late.values == pytest.approx(model.reconstruct(frame).values, abs=1e-3)
         frame[3] += 50
         assert not model.reconstruct(frame, times=time).date_ignored
+
+
+def test_a_trend_that_changes_its_pattern_is_followed(sea):
+    progress = np.linspace(0, 1, len(sea.values))[:, None]
+    # The east warms first, and the west catches up once the history has ended.
+    warming = 6 * progress * COORDS[:, 0] / 230 + 6 * progress**8 * (1 - COORDS[:, 0] / 230)
+    past, future = np.split(sea.values + warming, [sea.split])
+    model = plan(past, 12)
+    estimate = model.reconstruct(future[:, model.sites])
+    assert model.drift > 1
+    assert rms(estimate.values - future) < 1.3 * sea.error(plan(sea.past, 12))
+    assert coverage(estimate, future) > 0.9
+    assert estimate.outliers.mean() < 0.01
+
+
+def test_a_steady_history_has_no_drift(model):
+    assert model.drift == 0
+
+
+def test_drift_does_not_hide_a_wild_reading(sea):
+    past = sea.past + np.linspace(0, 4, sea.split)[:, None]
+    model = plan(past, 5)
+    frame = past[-1, model.sites] + [7 * past[:, model.sites[0]].std(), 0, 0, 0, 0]
+    assert model.reconstruct(frame).outliers.tolist() == [True, False, False, False, False]
+
+
+def test_error_bars_widen_when_the_field_leaves_its_history(model):
+    usual = model.reconstruct(model.mean[model.sites]).std
+    far = model.mean + 12 * model.modes[:, 0]
+    assert np.median(model.reconstruct(far[model.sites]).std / usual) > 3.3
+
+
+@given(st.integers(0, 15), st.floats(-9, 9))
+def test_a_frame_is_screened_like_a_series_of_one(sea, model, sensor, fault):
+    frame = sea.future[0, model.sites] + fault * (np.arange(16) == sensor)
+    series = model.reconstruct(frame[None]).values[0]
+    assert model.reconstruct(frame).values == pytest.approx(series, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("absurd", [np.inf, 1e300])
+def test_absurd_readings_in_a_frame_count_as_missing(model, readings, absurd):
+    pair = np.arange(16) < 2
+    expected = model.reconstruct(np.where(pair, np.nan, readings[0])).values
+    assert model.reconstruct(np.where(pair, absurd, readings[0])).values == pytest.approx(expected)
+
+
+def test_an_estimate_outlives_the_buffer_of_its_readings(model, readings):
+    buffer = readings[0].copy()
+    estimate = model.reconstruct(buffer)
+    buffer[:] = np.nan
+    assert estimate.values == pytest.approx(model.reconstruct(readings[0]).values)
+
+
+def test_the_field_does_not_jump_as_a_reading_turns_wild(model, readings):
+    frames = readings[0] + np.linspace(0, 6, 600)[:, None] * (np.arange(16) == 3)
+    estimate = model.reconstruct(frames)
+    assert estimate.outliers[[0, -1], 3].tolist() == [False, True]
+    changes = np.abs(np.diff(estimate.values, axis=0)).max(axis=1)
+    assert changes.max() < 5 * changes[0]
+
+
+def test_whole_swings_of_a_cycle_are_no_drift(sea):
+    swings = 3 * np.sin(np.linspace(0, 4 * np.pi, sea.split))[:, None]
+    assert plan(sea.past + swings, 5).drift == 0

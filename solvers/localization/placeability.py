@@ -46,8 +46,10 @@ def placeable(graph: Graph, positions: Floats, survey: Survey, noise: float) -> 
                 whole, near = growth.grow(whole | pinned)
                 hopeful &= ~whole
     placed = whole | near
-    if survey.dim == 3 and not placed.all():
+    if survey.dim == 3 and not whole.all():
         placed |= np.logical_or(*growth.grow(whole | level, any_height=True))
+        # Peers that could be mirrored along with it narrow a node's ellipse to one of two heights.
+        near &= graph.total(~whole[graph.b], ~whole[graph.a]) == 0
     return Placement(placed, whole | near | (placed & survey.levelled))
 
 

@@ -39,6 +39,7 @@ class Propagation:
     exponent: float = EXPONENT
     noise: float = SHADOWING
     gain_std: float = GAIN_STD
+    charge: float = 0.0  # on the log of the exponent
     iterations: int = 0
 
     @cached_property
@@ -77,6 +78,7 @@ class Propagation:
         nodes = (precision * (np.vstack([self.positions.T, self.gains]) - mean) ** 2).sum()
         law = ((self.exponent - EXPONENT) / EXPONENT_STD) ** 2
         widths = len(self.rssi) * np.log(self.noise) + len(self.gains) * np.log(self.gain_std)
+        widths += self.charge * np.log(self.exponent / EXPONENT)
         return float((links + nodes + law) / 2 + widths)
 
     @cached_property
@@ -114,7 +116,8 @@ class Propagation:
         state, misses = np.vstack([self.positions.T, self.gains]), roots * self.residuals
         step = normal.solve(normal.gather(misses) + precision * (mean - state))
         pull = columns @ (misses - normal.change(step))
-        change = law @ (pull + np.array([0, EXPONENT - self.exponent]) / EXPONENT_STD**2)
+        pull[1] += (EXPONENT - self.exponent) / EXPONENT_STD**2 - self.charge / self.exponent
+        change = law @ pull
         step -= np.tensordot(change, mimics, 1)
         for share in 0.5 ** np.arange(8):
             moved = replace(
@@ -146,6 +149,9 @@ class Propagation:
             ),
             spread=1.2
             * float(np.sqrt(np.mean(np.square(self.positions - self.survey.plane[0])[:, :2]))),
+            # A steeper law leaves each fitted coordinate less room, so it must pay or it wins
+            # unfairly. Laplace's rule asks 1 for each; with the blur, half suits better.
+            charge=float(learned[:, :dim].sum()) / 2,
             blur=(variances[:, :dim] * (self.survey.std > 0)).sum(axis=1),
         )
 

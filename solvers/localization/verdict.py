@@ -95,12 +95,12 @@ class Verdict:
         """Nodes without a position that have links enough for one."""
         graph, survey = self.solution.network.graph, self.solution.network.survey
         placed = self.placement.placed
-        stranded = ~placed & (graph.degree > survey.dim)
+        stranded: Flags = ~placed & (graph.degree > survey.dim)
         if not stranded.any():
             return stranded
         # No search helps a detached part: it needs an anchor or, with none, to be the largest.
         if not survey.anchors.any():
-            return stranded & (graph.part_sizes > placed.sum())
+            return np.asarray(stranded & (graph.part_sizes > placed.sum()), bool)
         part = graph.parts()
         return stranded & np.isin(part, part[survey.anchors])
 

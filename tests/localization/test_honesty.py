@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.networks import box, lengths, measure, rmse
+from benchmarks.networks import aligned, box, corridor, lengths, measure, rmse
 from fieldfix.solvers.localization import locate
 from fieldfix.solvers.localization.graph import Graph
 from fieldfix.solvers.localization.network import Survey
@@ -179,3 +179,33 @@ def test_a_barely_connected_network_is_never_confidently_wrong(seed, method):
     )
     assert squared_errors(fix, sample.points).max(initial=0) < 50
     assert set(fix.reasons) == set(np.flatnonzero(np.isnan(fix.positions[:, 0])))
+
+
+@pytest.mark.parametrize(("seed", "width", "anchors"), [(1, 6, 7), (30, 9, 0), (62, 9, 0)])
+def test_no_stretch_of_a_corridor_is_mirrored(seed, width, anchors):
+    rng = np.random.default_rng(seed)
+    points = corridor(rng, 60, 150, width)
+    points = points[points[:, 0].argsort()]
+    sample = measure(rng, points, radio_range=22, outliers=0.1, noise=0.1)
+    known = {node: points[node] for node in [0, 1, 2, 30, 57, 58, 59][:anchors]}
+    fix = locate(sample.pairs, sample.ranges, anchors=known)
+    errors = np.linalg.norm(aligned(fix.positions, points) - points, axis=1)
+    assert np.isfinite(errors).sum() > 35
+    assert np.nanmax(errors) < 2
+
+
+def test_peers_do_not_make_a_mirrored_height_look_sure(rng):
+    points = rng.uniform(0, [20, 15, 4], (24, 3))
+    points[:4] = np.column_stack([HALL, np.full(4, 4)])
+    points[4:8, 2] = 3.5  # the anchors alone cannot tell these from 4.5
+    fix = solve(rng, points, all_pairs(range(24)), 4)
+    assert misses(fix, points).max() < 0.2
+    assert np.isnan(fix.positions[4:, 2]).all()
+
+
+def test_the_largest_of_many_detached_parts_is_placed(rng):
+    points = box(rng, 212)
+    parts = [range(low, low + 5) for low in range(0, 200, 5)] + [range(200, 212)]
+    fix = solve(rng, points, np.vstack([all_pairs(part) for part in parts]), 0)
+    assert sorted(fix.reasons) == list(range(200))
+    assert rmse(fix.positions[200:], points[200:]) < 0.1

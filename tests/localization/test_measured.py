@@ -12,6 +12,14 @@ def rows(path):
         return list(csv.reader(file))[1:]
 
 
+def load(folder, file):
+    survey, readings = rows(folder / "truth.csv"), rows(folder / file)
+    names, points = [row[1] for row in survey], np.array([row[2:] for row in survey], float)
+    anchors = [names.index(row[0]) for row in rows(folder / "anchors.csv")]
+    pairs = np.array([(names.index(a), names.index(b)) for _, a, b, _ in readings])
+    return names, points, anchors, pairs, np.array([row[3] for row in readings], float)
+
+
 @pytest.mark.parametrize(
     ("case", "file", "solver", "limit", "undecided"),
     [
@@ -20,12 +28,15 @@ def rows(path):
     ],
 )
 def test_error_against_the_survey(shared, case, file, solver, limit, undecided):
-    folder = shared / "data" / "ranges" / case
-    survey, readings = rows(folder / "truth.csv"), rows(folder / file)
-    names, points = [row[1] for row in survey], np.array([row[2:] for row in survey], float)
-    anchors = [names.index(row[0]) for row in rows(folder / "anchors.csv")]
-    pairs = [(names.index(a), names.index(b)) for _, a, b, _ in readings]
-    values = [float(row[3]) for row in readings]
+    names, points, anchors, pairs, values = load(shared / "data" / "ranges" / case, file)
     fix = solver(pairs, values, points.shape[1], {i: points[i] for i in anchors})
     errors = np.delete(misses(fix, points), anchors + [names.index(name) for name in undecided])
     assert np.sqrt(np.mean(errors**2)) < limit
+
+
+def test_free_heights_do_not_take_over_a_thinned_flat_site(shared):
+    _, points, anchors, pairs, values = load(shared / "data/ranges/trento_plant", "ranges.csv")
+    gone = [5, 7, 20]
+    kept = ~np.isin(pairs, gone).any(axis=1)
+    fix = locate(pairs[kept], values[kept], 3, {i: points[i] for i in anchors})
+    assert np.sqrt(np.mean(np.delete(misses(fix, points), anchors + gone) ** 2)) < 0.3

@@ -64,3 +64,13 @@ def test_two_anchors_are_not_enough(points, rng):
     fix = locate_rssi(pairs, strengths(rng, points, pairs, 1), anchors=first(points, 2))
     assert np.isnan(fix.positions[2:]).all()
     assert "need 3 anchors" in fix.reasons[5]
+
+
+def test_the_exponent_is_not_overrated_for_tags_among_anchors(points, rng):
+    pairs = star(4, 30)
+    fixes = [
+        locate_rssi(pairs, strengths(rng, points, pairs, 4), anchors=first(points, 4))
+        for _ in range(6)
+    ]
+    assert np.mean([fix.path_loss.exponent for fix in fixes]) == pytest.approx(3, abs=0.5)
+    assert not any(fix.reasons for fix in fixes)

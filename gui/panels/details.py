@@ -183,6 +183,7 @@ def _node_facts(node: NodeState, geographic: bool) -> list[tuple[str, str]]:
     return [
         ("Reason", node.reason),
         (node.basis.capitalize(), words.place(node.position, geographic)),
+        ("Last seen", words.place(node.last_position, geographic)),
         ("On Earth", "" if geographic else words.place(node.lonlat, True)),
         ("Error", words.length(node.accuracy) + height_error if node.accuracy else ""),
         ("Heard", heard),

@@ -40,7 +40,10 @@ def node_state(node: NodeState) -> str:
         return "silent"
     if is_suspect(node):
         return "suspect"
-    return "anchor" if node.basis == "anchor" and node.status == "fixed" else node.status
+    if node.status != "fixed":
+        return node.status
+    faults = (sensor.flag for sensor in node.values.values() if sensor.flag in ("wild", "stuck"))
+    return next(faults, "anchor" if node.basis == "anchor" else "fixed")
 
 
 def node_remarks(node: NodeState) -> str:

@@ -22,6 +22,7 @@ from fieldfix.runtime.updates import (
     Grid,
     NodeState,
     Planning,
+    SensorState,
     Setup,
     Snapshot,
     Trails,
@@ -166,3 +167,11 @@ def test_a_suspect_anchor_is_marked(user, show):
     sound = replace(node((0, 0)), basis="anchor")
     show({"A0": sound, "A1": replace(sound, position=(9, 0), reason="its ranges put it 3 m off")})
     assert user.map.network.scene.flagged == [(1, "suspect")]
+
+
+def test_the_panels_tell_of_a_wild_sensor_and_where_a_node_was_lost(user, show):
+    wild = replace(node((0, 0)), values={"damp": SensorState(99.0, "%", 0.1, 40.0, "wild")})
+    show({"B1": wild, "B2": replace(node(None, "lost"), last_position=(3.0, 4.0))})
+    user.until(lambda: [row[1] for row in cells(user.window.nodes.table)] == ["wild", "lost"])
+    user.pick_row(user.window.nodes.table, Subject("node", "B2"))
+    user.until(lambda: "Last seen: 3.00, 4.00 m" in user.window.details.facts.text())

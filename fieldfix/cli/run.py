@@ -9,7 +9,12 @@ import click
 
 
 @click.command()
-@click.argument("site", metavar="SITE.toml", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument(
+    "site",
+    metavar="[SITE.toml]",
+    default="site.toml",
+    type=click.Path(dir_okay=False, path_type=Path),
+)
 def run(site: Path) -> None:
     """Run the gateway: read the site's sources, log and solve, and serve viewers.
 

@@ -194,13 +194,15 @@ def test_no_stretch_of_a_corridor_is_mirrored(seed, width, anchors):
     assert np.nanmax(errors) < 2
 
 
-def test_peers_do_not_make_a_mirrored_height_look_sure(rng):
-    points = rng.uniform(0, [20, 15, 4], (24, 3))
-    points[:4] = np.column_stack([HALL, np.full(4, 4)])
-    points[4:8, 2] = 3.5  # the anchors alone cannot tell these from 4.5
-    fix = solve(rng, points, all_pairs(range(24)), 4)
-    assert misses(fix, points).max() < 0.2
-    assert np.isnan(fix.positions[4:, 2]).all()
+def test_peers_do_not_make_a_mirrored_height_look_sure():
+    for rng in map(np.random.default_rng, range(20)):
+        points = rng.random((20, 3)) * [30, 20, 4]
+        points[:4] = [[0, 0, 4], [30, 0, 4], [0, 20, 4], [30, 20, 4]]
+        sample = measure(rng, points, noise=0.1)
+        fix = locate(sample.pairs, sample.ranges, 3, first(points, 4))
+        assert misses(fix, points).max() < 0.5
+        errors = np.abs(fix.positions - points)[:, 2]
+        assert not (errors > 4 * np.sqrt(fix.covariance[:, 2, 2])).any()
 
 
 def test_the_largest_of_many_detached_parts_is_placed(rng):

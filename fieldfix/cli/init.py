@@ -7,6 +7,7 @@ import msgspec
 from click.core import ParameterSource
 
 from fieldfix.drivers.decoders import FORMATS, find_format
+from fieldfix.drivers.transports.broker import parse_address
 from fieldfix.runtime.gateway.wiring import wire_sources
 from fieldfix.runtime.link.access import listen_address
 from fieldfix.runtime.link.credentials import CERTIFICATE, make_remote
@@ -43,6 +44,9 @@ def init(
     """
     if host and not remote:
         raise ValueError("--host needs --remote")
+    if mqtt:
+        parse_address(mqtt)
+    format = format.lower()
     if site.is_dir():
         site /= "site.toml"
     source_of = click.get_current_context().get_parameter_source
@@ -79,9 +83,11 @@ def _open_to_viewers(site: Path, host: str | None) -> None:
     if server.certificate not in (None, CERTIFICATE):
         raise ValueError(f"{site} has a certificate of its own; remove it from [server] first")
     made = make_remote(site.parent, host, listen_address(server).port)
-    edit_site(site, {"server": msgspec.to_builtins(made.server)})
+    # Once it has been opened, where it listens is the owner's choice.
+    listen = server.listen if server.certificate else made.server.listen
+    edit_site(site, {"server": msgspec.to_builtins(made.server) | {"listen": listen}})
     click.echo(
-        f"{site} now listens on {made.server.listen}; restart the gateway if it is running.\n"
+        f"{site} listens on {listen}; restart the gateway if it is running.\n"
         "Give this to `fieldfix monitor` or `fieldfix status`, and keep it like a password:\n\n"
         f"{made.operator}\n\nFor those who may only watch:\n\n{made.viewer}"
     )

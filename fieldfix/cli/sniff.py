@@ -65,6 +65,8 @@ def sniff(
         with closing(MqttTransport(where, Login(**login), Path(), topic)) as transport:
             found = _show(watch_broker(transport, guess, deadline))
         sources = [(each, {"mqtt": where, "topic": _filter(each, seen)}) for each, seen in found]
+    elif where.rpartition(":")[2].isdigit() and ":" in where and not Path(where).exists():
+        raise ValueError(f"there is no port {where}; a broker is written mqtt://{where}")
     else:
         baud = baud or (usual and usual.baud)
         with closing(PortSniffer(where, [baud] if baud else BAUDS, passive)) as sniffer:

@@ -34,8 +34,8 @@ def make_remote(folder: Path, host: str | None = None, port: int = DEFAULT_PORT)
     """
     host = host or f"{socket.gethostname().partition('.')[0]}.local"
     outside = Address.parse(Address(host, port).authority)
-    everywhere = Address("::" if ":" in host else "0.0.0.0", port)
-    server = Server(everywhere.authority, CERTIFICATE, KEY, VIEWER, OPERATOR)
+    listen = outside if outside.loopback else Address("::" if ":" in host else "0.0.0.0", port)
+    server = Server(listen.authority, CERTIFICATE, KEY, VIEWER, OPERATOR)
 
     (folder / KEY).parent.mkdir(mode=0o700, exist_ok=True)
     if not (folder / KEY).exists():

@@ -137,3 +137,10 @@ def test_check_warns(text, message, site, run_cli):
     result = run_cli("check")
     assert result.exit_code == 0
     assert message in result.output
+
+
+def test_remote_listens_no_wider_than_asked(tmp_path, run_cli):
+    site = tmp_path / "site.toml"
+    for host in "127.0.0.1", "harbour.example":
+        assert run_cli("init", site, "--remote", "--host", host).exit_code == 0
+        assert tomllib.loads(site.read_text())["server"]["listen"] == "127.0.0.1:8750"

@@ -38,26 +38,27 @@ def picture(user):
 def test_open_a_log_and_seek(user, world, live):
     running, session = live(), user.session
     user.sees("T1", (5, 5))
-    early = session.snapshot.time
+    early = session.snapshot.time + 1
+    user.until(lambda: session.snapshot.time > early + 1)
     for x in np.arange(5.5, 8.1, 0.5):
         world.tags["T1"] = (x, 5.0)
         user.sees("T1", (x, 5), within=0.2)
-    late = session.snapshot.time
+    late = session.snapshot.time + 2  # once the track has come to rest
     user.until(lambda: session.snapshot.time > late + 1.5)
 
     user.press("Ctrl+G")
     user.fill({})
     user.until(lambda: session.playback)
-    click_timeline(user, late + 0.2)
+    click_timeline(user, late)
     user.sees("T1", (8, 5), within=0.3)
 
     running.stop()
     user.press("Ctrl+Shift+O")
     user.choose_path(running.log)
     user.until(lambda: user.window.opener.target.title == "log" and session.playback)
-    click_timeline(user, late + 0.2)
+    click_timeline(user, late)
     user.sees("T1", (8, 5), within=0.3)
-    click_timeline(user, early + 0.1)
+    click_timeline(user, early)
     user.sees("T1", (5, 5), within=0.3)
     user.tab("Site")
     assert not user.window.anchors.add.isEnabled()

@@ -9,7 +9,7 @@ from fieldfix.solvers.fields.posterior import Posterior
 
 ABSURD = 1e30  # a reading beyond this is not even judged
 WILD = 4.0  # standard deviations from its prediction that make a reading an outlier
-_BORDERLINE = 0.4  # an outlier past the limit by this share of it counts for nothing
+_BORDERLINE = 0.5  # an outlier past the limit by this share of it counts for nothing
 _NOISY = 3.0  # the unrest at which the sensors may be noisier than modelled
 _DECISIVE = 15.0  # twice the log of a likelihood ratio
 _PRIOR_READINGS = 6  # the model's own error bars count as much as this many readings
@@ -100,7 +100,7 @@ class Screening:
         Local events have heavy tails, so a miss of a size natural to the place needs more proof.
         """
         std = self.std[steps] * np.sqrt(unrest)
-        limits = WILD * np.clip(self._natural, std, 2 * std)
+        limits = WILD * np.clip(0.85 * self._natural, std, 2 * std)
         return np.asarray(self._misses[steps] / limits)
 
     def _judge(self, steps: Indices) -> None:

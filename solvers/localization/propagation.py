@@ -151,7 +151,8 @@ class Propagation:
             * float(np.sqrt(np.mean(np.square(self.positions - self.survey.plane[0])[:, :2]))),
             # A steeper law leaves each fitted coordinate less room, so it must pay or it wins
             # unfairly. Laplace's rule asks 1 for each; with the blur, half suits better.
-            charge=float(learned[:, :dim].sum()) / 2,
+            # Only noise that is really in the data tempts it, not the share that is assumed.
+            charge=float(learned[:, :dim].sum()) / 2 * squares / (squares + 2 * SHADOWING**2),
             blur=(variances[:, :dim] * (self.survey.std > 0)).sum(axis=1),
         )
 

@@ -84,7 +84,8 @@ class Frame:
     def convert_covariance(self, covariance: Floats, to: "Frame") -> Floats:
         """Turn horizontal covariances, (n, 2, 2) in square metres, to the other frame's axes."""
         turn = _turn(self.bearing - to.bearing if self.on_earth and to.on_earth else 0.0)
-        return turn @ covariance @ turn.T
+        turned: Floats = turn @ covariance @ turn.T
+        return turned
 
     def course(self, start: ArrayLike, target: ArrayLike) -> tuple[float, float]:
         """The horizontal distance in metres, geodesic if geographic, and the bearing from north."""

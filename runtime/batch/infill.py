@@ -58,7 +58,8 @@ def infill(history: History, grid: Floats, progress: Progress) -> History:
 
 
 def _draw(prior: FieldModel, random: np.random.Generator) -> Singles:
-    return prior.modes @ random.standard_normal(prior.modes.shape[1], np.float32)
+    field: Singles = prior.modes @ random.standard_normal(len(prior.modes.T), np.float32)
+    return field
 
 
 def _novelty(field: Singles) -> float:

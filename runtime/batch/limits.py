@@ -128,14 +128,14 @@ def _costs(path: Path, sites: Candidates) -> Floats:
     table = _read_places(path, "cost")
     costs = np.array(table.numbers(*table.find_all("cost")))
     if len(wrong := np.flatnonzero(~(costs >= 0))):
-        raise table.error(wrong[0], "the cost must be a number, zero or more")
+        raise table.error(int(wrong[0]), "the cost must be a number, zero or more")
     geographic = bool(table.find_all("lon", "lat")) and (
         sites.frame.geographic or not table.find("x")
     )
     if geographic or table.find_all("x", "y"):
         points = np.array(read_axes(table, geographic)[:2]).T
         if len(wrong := np.flatnonzero(np.isnan(points).any(axis=1))):
-            raise table.error(wrong[0], "the position is missing")
+            raise table.error(int(wrong[0]), "the position is missing")
         return costs[_nearest(sites, convert(points, Frame(geographic), sites.frame, path))]
     rows = {name: row for row, name in enumerate(table.names(*table.find_all("node")))}
     if sites.names is None:

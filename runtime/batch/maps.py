@@ -45,7 +45,7 @@ class Maps:
             if len(together := block[~alone[block]]):
                 estimate = self._of_steps(readings, together)
                 rows = zip(estimate.values, estimate.std, strict=True)
-            for step in block:
+            for step in block.tolist():
                 if alone[step]:
                     one, _ = self._of_step(readings, step, sources[step])
                 arrays = (one.values, one.std) if alone[step] else next(rows)

@@ -46,7 +46,7 @@ def node_table(network: Network, fix: Fix) -> dict[str, list[object]]:
     placed = np.isfinite(fix.positions[:, 0])
     nodes = range(len(placed))
     notes = {**_reasons(network, fix), **fix.suspect_anchors}
-    return columns | {
+    columns |= {
         "status": [
             "anchor" if n in network.anchors else "solved" if placed[n] else "unplaced"
             for n in nodes
@@ -55,6 +55,7 @@ def node_table(network: Network, fix: Fix) -> dict[str, list[object]]:
         "outliers": np.bincount(network.pairs[fix.outliers].ravel(), None, len(nodes)).tolist(),
         "reason": [notes.get(node) for node in nodes],
     }
+    return columns
 
 
 def write_links(path: Path, network: Network, fix: Fix) -> None:

@@ -94,7 +94,7 @@ class Posterior:
     @cached_property
     def gain(self) -> Singles:
         """(m, site): the field's response to each reading, for a layout that is used often."""
-        gain = (self.precision @ self._with_modes).astype(np.float32) @ self.model.modes.T
+        gain: Singles = (self.precision @ self._with_modes).astype(np.float32) @ self.model.modes.T
         gain[:, self._touched] += self.precision @ self._with_residuals
         return gain
 
@@ -102,7 +102,7 @@ class Posterior:
         """(time, site) departures from the mean, for pulls = precision . surprises."""
         amplitudes = pulls @ self._with_modes
         amplitudes[:, : phases.shape[1]] += phases
-        field = amplitudes.astype(np.float32) @ self.model.modes.T
+        field: Singles = amplitudes.astype(np.float32) @ self.model.modes.T
         field[:, self._touched] += pulls @ self._with_residuals
         return field
 

@@ -96,7 +96,8 @@ class Survey:
         if not self.side or self.anchors.sum() < self.dim:
             return np.zeros(points.shape[:-1])
         centre, normal = self.plane
-        return np.maximum((centre - points) @ normal * self.side, 0)
+        depths: Floats = (centre - points) @ normal * self.side
+        return np.maximum(depths, 0)
 
     def pin(self, positions: Floats) -> Floats:
         """The positions, with every exactly known coordinate put in."""

@@ -32,7 +32,7 @@ def _condensed(graph: Graph) -> Graph:
     cluster = np.zeros(graph.nodes, bool)
     common = np.arange(graph.nodes)
     while len(common) and cluster.sum() < 3:
-        node = common[graph.degree[common].argmax()]
+        node = int(common[graph.degree[common].argmax()])
         cluster[node] = True
         common = np.intersect1d(common, graph.neighbours(node))
     corners = np.flatnonzero(cluster)

@@ -140,4 +140,4 @@ def contenders(sweeps: Sweeps, track: Floats, far: Floats) -> tuple[Floats, Floa
 
 @cache
 def _subsets(slots: int, size: int) -> Indices:
-    return np.array(list(combinations(np.arange(max(slots, size)) % slots, size)))
+    return np.array(list(combinations(np.arange(max(slots, size)) % slots, size)), np.intp)

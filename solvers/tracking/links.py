@@ -159,6 +159,6 @@ def by_owner(owners: Indices, priority: Floats) -> tuple[Indices, Indices, Flags
     counts = np.bincount(owners)
     rows = counts.nonzero()[0]
     counts = counts[rows, None]
-    slots = np.arange(min(counts.max(), _WIDEST))
+    slots = np.arange(min(int(counts.max()), _WIDEST))
     real = slots < counts
     return rows, order[counts.cumsum(axis=0) - counts + slots * real], real

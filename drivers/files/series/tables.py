@@ -73,7 +73,7 @@ def _are_sites(columns: list[Column], selection: Selection) -> bool:
 def _times(table: Table, needed: Array) -> Array:
     times = np.array(table.times() or [0.0] * table.length)
     if len(lacking := np.flatnonzero(np.isnan(times) & needed)):
-        raise table.error(lacking[0], "the time is missing")
+        raise table.error(int(lacking[0]), "the time is missing")
     return times
 
 
@@ -174,7 +174,9 @@ def _unify_units(table: Table, column: Column, values: Array) -> str | None:
         if unit and rows.any():
             first = first or unit
             if not converts(unit, first):
-                raise table.error(rows.argmax(), f"the unit {unit!r} does not go with {first!r}")
+                raise table.error(
+                    int(rows.argmax()), f"the unit {unit!r} does not go with {first!r}"
+                )
             values[rows] = in_unit(values[rows], unit, first, table.path)
     return first and canonical(first)
 

@@ -1,7 +1,7 @@
 """One solve of a still network, as tables and as a report."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,10 @@ def solve(network: Network, method: str) -> Fix:
     return localization.locate_rssi(*arguments, **options)
 
 
-def node_table(network: Network, fix: Fix) -> dict[str, list[object]]:
+def node_table(network: Network, fix: Fix) -> dict[str, Sequence[object]]:
     """By column. Longitude and latitude are added where the site is tied to the Earth."""
     axes, frame = "xyz"[: network.dim], network.survey.frame
-    columns: dict[str, list[object]] = {"node": [*network.names]}
+    columns: dict[str, Sequence[object]] = {"node": [*network.names]}
     columns |= zip(axes, (fix.positions.T.round(4) + 0.0).tolist(), strict=True)
     if frame.on_earth and network.anchors:
         lonlat = frame.to_lonlat(frame.from_metres(fix.positions[:, :2]))

@@ -11,6 +11,7 @@ from fieldfix.runtime.updates import Point
 
 PATIENCE_S = 120.0, 3 * 86_400.0  # least and most silence before an unnamed node is forgotten
 MAX_STRANGERS = 200
+MAX_PASSED = 1_000  # silent nodes that were heard only briefly
 MAX_UNPACED = 5_000
 RATE_WINDOW_S = 10.0
 
@@ -107,16 +108,18 @@ class Roster(Struct):
         """Unnamed nodes to forget. One that was heard for longer is awaited for longer."""
         least, most = PATIENCE_S
         crowded = len(self.members) > 0.9 * MAX_NODES
-        gone = []
+        gone, passed = [], []
         for name, member in self.members.items():
             heard = member.first if member.heard is None else member.heard
-            if name in survey.names or now - heard < (RATE_WINDOW_S if crowded else least):
+            if name in survey.names or now - heard < RATE_WINDOW_S:
                 continue
             reporting = member.report and not member.report.pace.overdue(now, 10, least)
             awaited = name in measuring or reporting or now - heard < 10 * (heard - member.first)
-            if crowded or not awaited or (now - heard > most and name not in measuring):
+            if crowded or (now - heard > (most if awaited else least) and name not in measuring):
                 gone.append(member)
-        return gone
+            elif not awaited:
+                passed.append(member)
+        return gone + passed[:-MAX_PASSED]
 
     def update_rates(self, now: float) -> None:
         elapsed, self.counted = now - self.counted, now

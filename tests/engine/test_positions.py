@@ -310,3 +310,12 @@ def test_no_position_outlasts_the_anchors_that_gave_it_its_frame():
     bench.configure("edit")
     bench.wait(1.5)
     assert bench.node("T").position is None
+
+
+def test_passing_nodes_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(roster, "MAX_PASSED", 5)
+    bench = Bench(anchors=ANCHORS)
+    for number in range(60):
+        bench.send(*ranges(f"T{number}", HERE), then=1)
+    assert 15 <= len(bench.snapshot.unconfigured) <= 18
+    assert "T59" in bench.snapshot.nodes

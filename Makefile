@@ -6,6 +6,10 @@ NEEDS := PYTHON="$(PYTHON)" sh packaging/system-packages.sh
 # Those named real_* take the path of measured data, so they are run by hand.
 SCRIPTS = $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 BENCHMARKS = $(filter-out real_%,$(SCRIPTS))
+OPTIONS_files = --paper
+OPTIONS_gateway = --endurance
+OPTIONS_paper_godec = --draws 3 --sdp
+OPTIONS_replay = --day
 
 .PHONY: demo test lint bench deb
 
@@ -25,9 +29,8 @@ lint: .venv/has-test .venv/has-lint
 
 bench: .venv/has-test .venv/has-bench
 	@$(NEEDS) qt mosquitto
-	@set -e; for name in $(BENCHMARKS); do \
-		printf '## %s\n\n' $$name; $(BIN)/python -m benchmarks.$$name; \
-	done
+	@set -e; $(foreach name,$(BENCHMARKS),printf '## %s\n\n' $(name); \
+		$(BIN)/python -m benchmarks.$(name) $(OPTIONS_$(name));)
 
 deb: .venv/has-package
 	$(BIN)/python packaging/build_deb.py $(ARGS)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+TYPICAL_NOISE = 0.1  # metres, of calibrated UWB; until a site's own is known
 SAME_SPOT = 0.01  # metres
 # Each is the anchors' spread across their thinnest direction, over that along their longest.
 LINE = 0.01

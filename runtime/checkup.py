@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldfix.drivers.transports.broker import parse_address
+from fieldfix.runtime.advice import TYPICAL_NOISE
 from fieldfix.runtime.editing import Editor
 from fieldfix.runtime.engine import Engine
 from fieldfix.runtime.gateway.wiring import wire_sources
@@ -22,7 +23,6 @@ from fieldfix.runtime.view import View
 from fieldfix.solvers.localization import expected_error
 
 MOVING_PORTS = ("/dev/ttyACM", "/dev/ttyUSB")
-NOISE = 0.1  # metres, typical of calibrated UWB
 GRID = 20  # points along each side
 
 
@@ -68,12 +68,12 @@ def _accuracy(survey: Survey) -> str | None:
     corners = survey.frame.to_metres(outline) if outline else anchors
     sides = np.linspace(corners.min(axis=0), corners.max(axis=0), 2 * GRID + 1)[1::2]
     points = np.stack(np.meshgrid(*sides.T), axis=-1).reshape(-1, 2)
-    errors = np.sort(expected_error(points, anchors, NOISE))
+    errors = np.sort(expected_error(points, anchors, TYPICAL_NOISE))
     if not np.isfinite(errors[-1]):
         return None  # the geometry warning says why
     typical, area = errors[len(errors) // 2], "outline" if outline else "anchors"
     return (
-        f"With ranges good to {NOISE} m, expect horizontal errors of {typical:.2f}"
+        f"With ranges good to {TYPICAL_NOISE} m, expect horizontal errors of {typical:.2f}"
         f" m, and up to {errors[-1]:.2f} m, in the box around the {area}."
     )
 

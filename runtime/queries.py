@@ -4,6 +4,7 @@ from math import inf
 
 import numpy as np
 
+from fieldfix.runtime.advice import TYPICAL_NOISE
 from fieldfix.runtime.commands import (
     Answer,
     Command,
@@ -21,7 +22,6 @@ from fieldfix.runtime.engine.series import Recorder
 from fieldfix.runtime.frames import Frame
 
 SERIES_S = 600.0
-TYPICAL_NOISE = 0.1  # metres, of UWB; until the site's own is known
 COVERAGE_CELLS = 10_000
 COVERAGE_PAIRS = 200_000  # of cells and anchors, so that an answer never holds up the gateway
 

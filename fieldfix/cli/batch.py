@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from functools import wraps
-from pathlib import Path
 from time import monotonic
 from typing import Any, Self
 
@@ -13,10 +12,6 @@ import click
 
 from fieldfix.drivers.files.cells import CellError
 from fieldfix.drivers.files.times import DAY, are_numbers, from_dates
-
-EXISTING = click.Path(exists=True, path_type=Path)
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 class Numbers(click.ParamType):  # type: ignore[type-arg]

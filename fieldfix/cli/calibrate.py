@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from fieldfix.cli.batch import EXISTING, FILE, OUTPUT, Numbers, echo_table, period
+from fieldfix.cli.batch import Numbers, echo_table, period
+from fieldfix.cli.paths import EXISTING, FILE, OUTPUT
 from fieldfix.drivers.files.output import check_outputs, write_columns
 from fieldfix.runtime.batch import calibration
 from fieldfix.runtime.batch.anchors import load_layout

@@ -4,16 +4,12 @@ from pathlib import Path
 
 import click
 
+from fieldfix.cli.paths import site_file
 from fieldfix.runtime.checkup import examine
 
 
 @click.command()
-@click.argument(
-    "site",
-    metavar="[SITE.toml]",
-    default="site.toml",
-    type=click.Path(dir_okay=False, path_type=Path),
-)
+@site_file
 def check(site: Path) -> None:
     """Validate a site file, and the models and secrets that it names.
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from fieldfix.cli.batch import EXISTING, OUTPUT, period
+from fieldfix.cli.batch import period
+from fieldfix.cli.paths import EXISTING, OUTPUT
 from fieldfix.drivers.files.output import check_outputs
 from fieldfix.runtime.batch import recordings
 

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
+from fieldfix.cli.paths import FILE
 from fieldfix.runtime.link.address import URL_VARIABLE
-
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()

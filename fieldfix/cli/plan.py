@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from fieldfix.cli.batch import EXISTING, FILE, OUTPUT, Numbers, Stages, choosing, echo_table
+from fieldfix.cli.batch import Numbers, Stages, choosing, echo_table
+from fieldfix.cli.paths import EXISTING, FILE, OUTPUT
 from fieldfix.drivers.files.output import GEOJSON, check_outputs, write_columns
 from fieldfix.drivers.files.series.base import Selection
 from fieldfix.runtime.batch import plans

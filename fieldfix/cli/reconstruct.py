@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from fieldfix.cli.batch import EXISTING, FILE, OUTPUT, Stages, choosing
+from fieldfix.cli.batch import Stages, choosing
+from fieldfix.cli.paths import EXISTING, FILE, OUTPUT
 from fieldfix.drivers.files.output import check_outputs
 from fieldfix.drivers.files.series.base import Selection
 from fieldfix.runtime.batch.anchors import load_layout

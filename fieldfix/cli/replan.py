@@ -4,7 +4,7 @@ from typing import Literal
 
 import click
 
-from fieldfix.cli.batch import FILE, OUTPUT
+from fieldfix.cli.paths import FILE, OUTPUT
 from fieldfix.drivers.files.output import check_outputs
 from fieldfix.runtime import commands
 from fieldfix.runtime.layout import MAX_NODES

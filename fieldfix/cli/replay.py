@@ -6,7 +6,7 @@ from threading import Thread
 
 import click
 
-from fieldfix.cli.batch import EXISTING, FILE, OUTPUT
+from fieldfix.cli.paths import EXISTING, FILE, OUTPUT
 
 
 @click.command()

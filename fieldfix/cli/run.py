@@ -7,14 +7,11 @@ from threading import Event
 
 import click
 
+from fieldfix.cli.paths import site_file
+
 
 @click.command()
-@click.argument(
-    "site",
-    metavar="[SITE.toml]",
-    default="site.toml",
-    type=click.Path(dir_okay=False, path_type=Path),
-)
+@site_file
 def run(site: Path) -> None:
     """Run the gateway: read the site's sources, log and solve, and serve viewers.
 

@@ -1,12 +1,13 @@
 """A field and its first sites when there is no history: a Gaussian process in space."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldfix.solvers.arrays import Floats, Indices
-from fieldfix.solvers.fields.blocks import thinned
+from fieldfix.solvers.arrays import Floats, Indices, Singles
+from fieldfix.solvers.fields.blocks import blocks, thinned
 from fieldfix.solvers.fields.constraints import Constraints, Rules
 from fieldfix.solvers.fields.grid import as_coords, as_positions, distances, in_metres
 from fieldfix.solvers.fields.model import FieldModel
@@ -20,6 +21,14 @@ _MOST_READINGS = 120  # the hyperparameters are fitted to no more
 _LENGTHS = np.array([0.08, 0.13, 0.2, 0.3, 0.45, 0.7, 1.1])  # as shares of the site's diameter
 _NOISES = np.array([1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0])  # as shares of the field's variance
 _USUAL_LENGTH, _USUAL_NOISE = 0.3, 0.01
+
+
+class _Fit(NamedTuple):
+    level: float
+    variance: float
+    length: float  # as a share of the site's diameter
+    noise: float  # as a share of the variance
+    trusted: Indices  # the readings that it rests on
 
 
 def prior_model(
@@ -46,10 +55,18 @@ def prior_model(
     known = thinned(known, _MOST_READINGS)
     diameter = _diameter(points)
     sensors = in_metres(positions[known], geographic)
-    level, variance, length, noise = _fitted(distances(sensors, sensors) / diameter, values[known])
-    model = _process(points, length * diameter, _KNOTS, level, variance)
+    fit = _fitted(distances(sensors, sensors) / diameter, values[known])
+    length, trusted = fit.length * diameter, fit.trusted
     return replace(
-        model, coords=places, geographic=geographic, quantity=quantity, unit=unit, noise=noise
+        _process(points, length, _KNOTS, fit.level, fit.variance),
+        unforeseen=_unforeseen(
+            points / length, sensors[trusted] / length, values[known[trusted]], fit
+        ),
+        noise=fit.noise * fit.variance,
+        coords=places,
+        geographic=geographic,
+        quantity=quantity,
+        unit=unit,
     )
 
 
@@ -87,24 +104,52 @@ def _process(
     )
 
 
+def _unforeseen(points: Floats, sensors: Floats, values: Floats, fit: _Fit) -> Singles:
+    """(site,) error variance beyond the process's own. Distances are in its lengths.
+
+    A real field is rougher in some places than in others, as at a front, and the readings near
+    there are the ones that the rest predict worst. What was fitted as noise may be detail too.
+    """
+    unforeseen = np.zeros(len(points), np.float32)
+    if len(values) < 3:
+        return unforeseen
+    precision = _precision(distances(sensors, sensors), fit.noise)
+    squares = (precision @ (values - fit.level)) ** 2 / (precision.diagonal() * fit.variance)
+    for block in blocks(len(points), 4 * len(sensors)):
+        apart = distances(points[block], sensors)
+        links, nearness = 1 + matern(apart), 1 / (np.square(apart**2) + 1e-30)
+        left = np.maximum(2 - np.vecdot(links @ precision, links), 0) + fit.noise
+        roughness = np.maximum(1.5 * (nearness @ squares) / nearness.sum(axis=1) - 0.5, 0)
+        unforeseen[block] = fit.variance * (fit.noise + left * roughness)
+    return unforeseen
+
+
+def _precision(apart: Floats, noise: float) -> Floats:
+    """Of readings so many lengths apart, under the process with variance 1 and an open level."""
+    return np.asarray(np.linalg.inv(1 + matern(apart) + noise * np.eye(len(apart))), float)
+
+
 def _diameter(points: Floats) -> float:
     return float(np.linalg.norm(np.ptp(points, axis=0))) or 1.0
 
 
-def _fitted(apart: Floats, values: Floats) -> tuple[float, float, float, float]:
-    """Level, variance, length and noise variance, from readings and their relative distances."""
+def _fitted(apart: Floats, values: Floats) -> _Fit:
+    """The process that suits these readings, whose distances are shares of the diameter."""
     level = float(np.median(values)) if len(values) else 0.0
     departures = values - level
     if not departures.any():
         guess = (0.05 * abs(level) or 1.0) ** 2
-        return level, guess, _USUAL_LENGTH, _USUAL_NOISE * guess
+        return _Fit(level, guess, _USUAL_LENGTH, _USUAL_NOISE, np.arange(len(values)))
     sizes = np.abs(departures)
     typical = np.quantile(sizes, 0.6) or sizes[sizes > 0].min()
-    trusted = np.flatnonzero(sizes <= (10 if len(values) > 4 else 50) * typical)
+    # Neighbours that agree are across a front. Exactly equal ones may share an error code.
+    steps = np.abs(values[np.argsort(apart)[:, 1:5]] - values[:, None])
+    borne_out = ((steps > 0) & (steps < sizes[:, None] / 2)).sum(axis=1) >= 2
+    trusted = np.flatnonzero(borne_out | (sizes <= (10 if len(values) > 4 else 50) * typical))
     for _ in range(3):
         among, kept = apart[np.ix_(trusted, trusted)], departures[trusted]
         variance, length, noise = _likeliest(among, kept, typical**2)
-        precision = np.linalg.inv(1 + matern(among / length) + noise * np.eye(len(kept)))
+        precision = _precision(among / length, noise)
         misses = np.abs(precision @ kept) / np.sqrt(precision.diagonal())
         # Only a miss that leads its neighbours is a fault: the rest are its echoes.
         wild = (misses > WILD * 1.7 * np.median(misses)) & (misses > 0.7 * misses.max())
@@ -113,7 +158,7 @@ def _fitted(apart: Floats, values: Floats) -> tuple[float, float, float, float]:
         trusted = trusted[~wild]
     # Few readings leave the variance itself in doubt: widen it much as Student's t would.
     variance *= (1 + 2 / max(len(kept) - 1, 1)) ** 2
-    return level, variance, length, noise * variance
+    return _Fit(level, variance, length, noise, trusted)
 
 
 def _likeliest(apart: Floats, departures: Floats, typical: float) -> tuple[float, float, float]:

@@ -19,6 +19,29 @@ def test_the_first_readings_give_a_field_with_fair_error_bars(sea):
     assert sum(estimate.outliers.sum() for estimate in estimates) <= 3
 
 
+def test_error_bars_widen_at_a_front(sea):
+    within, widths = [], []
+    for step, middle in enumerate(np.linspace(60, 170, 12)):
+
+        def front(points, middle=middle):
+            return 2 * np.tanh((points[:, 0] - middle + 15 * np.sin(points[:, 1] / 30)) / 8)
+
+        estimate = interpolated(AT, 0.2 * sea.at(AT)[step] + front(AT))
+        misses = np.abs(estimate.values - 0.2 * sea.values[step] - front(COORDS))
+        near = np.abs(front(COORDS)) < 1.9
+        within.append([np.mean((misses <= 2 * estimate.std)[part]) for part in (near, ~near)])
+        widths.append(np.median(estimate.std[near]) / np.median(estimate.std[~near]))
+    assert (np.mean(within, axis=0) > [0.55, 0.9]).all()  # it can hide between sensors
+    assert np.mean(widths) > 1.35
+
+
+def test_neighbours_with_one_error_code_are_no_front(sea):
+    faulty = np.sort(np.linalg.norm(AT - AT[0], axis=1).argsort()[:3])
+    readings = sea.at(AT)[0]
+    readings[faulty] = -127
+    assert np.flatnonzero(interpolated(AT, readings).outliers).tolist() == faulty.tolist()
+
+
 @pytest.mark.parametrize("size", [8, 1000])
 def test_a_wild_reading_does_not_shape_the_fit(sea, size):
     readings = sea.at(AT)[0]

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from fieldfix.solvers.arrays import Floats, Indices, Singles
+from fieldfix.solvers.arrays import Floats, Indices
 from fieldfix.solvers.fields.cleaning import LowRank
 from fieldfix.solvers.fields.cycle import NO_CYCLE, possible_cycles
 from fieldfix.solvers.fields.model import DEFAULT_MEMORY, FieldModel
-from fieldfix.solvers.fields.validation import Gaussian, Trial, regressors
+from fieldfix.solvers.fields.unseen import lasting_drift, unseen_share
+from fieldfix.solvers.fields.validation import Gaussian, Trial, regressors, typical
 
 
 class Lesson:
@@ -41,9 +42,15 @@ class Lesson:
         patterns, offset, cycle = history.patterns, fit.coefficients[0], fit.coefficients[1:]
         residual = fit.residual(history)
         anomalies = history.scores - np.dot(design, fit.coefficients)
-        modes = patterns @ np.hstack([cycle.T, fit.root]).astype(np.float32)
-        if drift := _drift(anomalies, self._areas.astype(np.float32) @ patterns):
-            modes = np.insert(modes, len(cycle), drift * np.isfinite(history.mean), axis=1)
+        present, levels = np.isfinite(history.mean), self._areas.astype(np.float32) @ patterns
+
+        # What is yet to come lies partly in the modes, partly anywhere, and most in the level.
+        unseen, usual = unseen_share(anomalies), typical(residual[present])
+        modes = patterns @ np.hstack([cycle.T, fit.root * (1 + unseen) ** 0.5]).astype(np.float32)
+        residual += unseen * usual * present
+        wander = 4 * unseen * (np.mean((anomalies @ levels) ** 2) + usual)
+        if drift := float(np.sqrt(lasting_drift(anomalies, levels) ** 2 + wander)):
+            modes = np.insert(modes, len(cycle), drift * present, axis=1)
         return FieldModel(
             mean=history.mean + patterns @ offset.astype(np.float32),
             modes=modes,
@@ -69,25 +76,3 @@ class Lesson:
         changes = np.diff(anomalies, axis=0)[(gaps > 0) & (gaps <= 1.5 * step)]
         correlation = 1 - np.mean(changes**2) / (2 * np.mean(anomalies**2) + 1e-300)
         return float(-step / np.log(np.clip(correlation, 0.05, 1 - 1e-6)))
-
-
-def _drift(anomalies: Floats, levels: Singles) -> float:
-    """How far the level of the whole field may yet move, if the history shows a lasting trend.
-
-    `levels` are the patterns' means over the area. A trend seldom keeps its pattern, so the model
-    allows for it with a flat mode. It lasts as far as both halves of the history agree on it.
-    """
-    if len(anomalies) < 8:
-        return 0.0
-    whole, early, late = map(_slopes, (anomalies, *np.array_split(anomalies, 2)))
-    steps, steepness = len(anomalies), whole @ whole + 1e-300
-    chance = 12 * np.vdot(anomalies, anomalies) / steps**4  # the steepness of mere noise
-    agreement = float(early @ late / steepness)  # far above 1 if each half is a swing of a cycle
-    lasting = max(min(agreement, 1 / max(agreement, 1) - 4 * chance / steepness), 0)
-    return float(1.25 * steps * abs(levels @ whole) * np.sqrt(lasting))
-
-
-def _slopes(series: Floats) -> Floats:
-    """The change in each column over one step, by least squares."""
-    steps = np.arange(len(series)) - (len(series) - 1) / 2
-    return np.asarray(steps @ series / (steps @ steps))

@@ -140,7 +140,7 @@ class FieldModel:
 
     @cached_property
     def drift(self) -> float:
-        """The std of a shift in the whole field's level, allowed for after a trend."""
+        """The std of a shift in the whole field's level, after a trend or a short history."""
         first = self.modes[np.isfinite(self.mean), self.cycle_modes : self.cycle_modes + 1]
         return float(abs(first[0, 0])) if self.learned and first.size and not np.ptp(first) else 0.0
 

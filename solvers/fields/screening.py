@@ -32,13 +32,17 @@ class Screening:
         self._natural = posterior.natural
         steps = np.arange(len(surprises))
         self._judge(steps)
-        while len(steps := steps[(self.used[steps] & (self._wildness(steps) > 1)).any(axis=1)]):
+        steps = self._with_wild(steps)
+        while len(steps):
+            # Faults are the few. If most readings have left the history, the field has.
+            scale = np.maximum(2 * self._departure(steps, usable), 1)[:, None]
             # The likeliest culprit is the one whose removal best mends the fit. Two wild readings
             # can frame a sensor between them, so one that is absurd by itself takes more blame.
             blame = np.abs(self.pulls[steps]) * np.where(self.used[steps], self._misses[steps], 0)
-            blame *= np.maximum(np.abs(surprises[steps]) / (WILD * self._natural), 1) ** 2
+            blame *= np.maximum(np.abs(surprises[steps]) / (WILD * scale * self._natural), 1) ** 2
             self.used[steps, blame.argmax(axis=1)] = False
             self._judge(steps)
+            steps = self._with_wild(steps, scale**2)
         if len(steps := np.flatnonzero((usable != self.used).any(axis=1))):
             excused = self._wildness(steps, np.maximum(self.unrest[steps, None], 1)) <= 1
             self.used[steps] |= usable[steps] & excused
@@ -53,14 +57,16 @@ class Screening:
 
     @property
     def novelty(self) -> Floats:
-        """Each step's variance about the baseline over the history's, less a shift common to all.
+        """Each step's variance about the baseline over the history's.
 
-        A field that has left its history behind also holds patterns that no mode foresees.
+        A field that has left its history behind also holds patterns that no mode foresees. A shift
+        common to all is a single draw, so it counts only as far as nearly every reading shows it.
         """
         weights = self.used / self._natural**2
         shift = np.vecdot(weights, self.surprises) / (weights.sum(axis=1) + 1e-300)
         squares = np.vecdot(weights, (self.surprises - shift[:, None]) ** 2)
-        return np.asarray(squares / self.used.sum(axis=1).clip(1))
+        departure = self._departure(np.arange(len(squares)), self.used)
+        return np.asarray(np.maximum(squares / self.used.sum(axis=1).clip(1), departure**2))
 
     def tempered_pulls(self) -> Floats:
         """The pulls, with a step's least wild outlier counting in part if it is near the limit.
@@ -93,6 +99,16 @@ class Screening:
         scales = np.maximum(misfits, 1)
         costs = len(squares) * (misfits / scales + np.log(scales)) + np.log(totals).sum(axis=1)
         return float(extras[(costs + 4 * (extras > 0)).argmin()])
+
+    def _departure(self, steps: Indices, among: Flags) -> Floats:
+        """The size of surprise, in the history's std, that three quarters of the readings reach."""
+        sizes = np.where(among[steps], np.abs(self.surprises[steps]) / self._natural, np.inf)
+        quartile = (among[steps].sum(axis=1, keepdims=True) - 1) // 4  # -1 if there are none
+        ranked = np.hstack([np.sort(sizes), np.zeros((len(steps), 1))])
+        return np.take_along_axis(ranked, quartile, axis=1)[:, 0]
+
+    def _with_wild(self, steps: Indices, unrest: Floats | float = 1) -> Indices:
+        return steps[(self.used[steps] & (self._wildness(steps, unrest) > 1)).any(axis=1)]
 
     def _wildness(self, steps: Indices | np.intp, unrest: Floats | float = 1) -> Floats:
         """The misses, scaled so that 1 makes an outlier.

@@ -58,8 +58,13 @@ class Gaussian:
         doubtful = quadratic_forms(history.patterns[sites], self.doubtful).clip(0)
         residual, present = history.residual[sites] + doubtful, np.isfinite(history.mean[sites])
         # A short history cannot show that a site is steady, so each gets a little of the typical.
-        typical = np.sqrt(residual[present]).mean() ** 2
-        return np.asarray(residual + present * typical / (len(history.scores) - 2))
+        share = typical(residual[present]) / (len(history.scores) - 2)
+        return np.asarray(residual + present * share)
+
+
+def typical(variances: Floats) -> float:
+    """An average that a few restless sites do not dominate."""
+    return float(np.sqrt(variances).mean() ** 2)
 
 
 def regressors(steps: int, seconds: Floats | None, periods: Floats) -> Floats:
@@ -92,7 +97,8 @@ class Trial:
         present = np.isfinite(self._history.mean)
         unforeseen += (present * np.median(unforeseen[present]) - unforeseen) / 3
         ratio = np.mean([fold.overconfidence(count, unforeseen) for fold in self._folds])
-        return unforeseen, max(float(ratio), 1.0)
+        # Sensors go where a history varied most, so a short one overstates their variance.
+        return unforeseen, max(float(ratio), 0.5)
 
 
 class _Fold:

@@ -1,5 +1,7 @@
 """A made-up field with a known truth: smooth weather over a slope, on 24 x 16 sites 10 m apart."""
 
+from itertools import pairwise
+
 import numpy as np
 
 COORDS = np.array([(x, y) for y in range(16) for x in range(24)]) * 10.0
@@ -7,12 +9,14 @@ DAY = 86_400.0
 
 
 class Sea:
-    def __init__(self, steps=500, seed=0, tide=0.0):
+    def __init__(self, steps=500, seed=0, tide=0.0, persistence=0.0):
         rng = np.random.default_rng(seed)
         self.times = 1.7e9 + 3600.0 * np.arange(steps)
         self._waves = rng.normal(0, 1 / 40, (2, 40))
         self._phases = rng.uniform(0, 2 * np.pi, 40)
         self._amplitudes = rng.normal(0, 0.25, (steps, 40))
+        for before, now in pairwise(self._amplitudes):
+            now[:] = persistence * before + (1 - persistence**2) ** 0.5 * now
         self._tide = tide
         self.values = self.at(COORDS) + rng.normal(0, 0.03, (steps, len(COORDS)))
         self.split = int(0.7 * steps)

@@ -91,68 +91,92 @@ class _Columns:
         blank_stuck_runs(data)
         self.known = np.isfinite(data)
         self.counts = np.full(data.shape[1], len(data), np.float32)
-        if gappy := not self.known.all():
-            data = np.where(self.known, data, 0)
-            self.counts = self.known.sum(axis=0, dtype=np.float32)
+        self._weights: Singles | Flags = self.known
+        if gaps := not self.known.all():
+            data.view(np.int32)[:] *= self.known  # zeroes the gaps ten times faster than np.where
+            self._weights = self.known.astype(np.float32)
+            self.counts = self._weights.sum(axis=0)
+        self.gappy = (self.counts > 0) & (self.counts < len(data))
         self.mean = (data.sum(axis=0, dtype=float) / np.maximum(self.counts, 1)).astype(np.float32)
         data -= self.mean
-        if gappy:
-            data *= self.known
+        if gaps:
+            data *= self._weights
         self._data = self.filled = data
-        self._weights: Singles | Flags = self.known
         self._floor: Singles | None = None
-        self.fill_error = np.zeros(len(self.mean))
+        self._residuals: Singles | None = None
+        self._rank = 0
 
     def suspect(self, basis: _Basis, rank: int) -> Flags:
-        """The sites with a gap, or with a value that could be a spike."""
-        suspect = (self.counts > 0) & (self.counts < len(self._data))
-        if rank and not suspect.all():
-            sizes = np.abs(self._data)
-            misses = np.abs(self._data - basis.fit(self._data, min(rank, _SCREEN)))
-            usual = sizes.mean(axis=0)
-            # The largest of many sound values grows as the root of the log of their number.
-            spike = _SPIKE * max(log(len(sizes), 1000), 1) ** 0.5
-            suspect |= sizes.max(axis=0) > spike * usual
-            suspect |= misses.max(axis=0) > np.maximum(spike * misses.mean(axis=0), usual)
-        return suspect
+        """The sites with a value that could be a spike, once any gaps are filled."""
+        if not rank:
+            return np.zeros(len(self.mean), bool)
+        sizes = np.abs(self.filled)
+        misses = np.abs(self.filled - basis.fit(self.filled, min(rank, _SCREEN)))
+        usual, missed = sizes.mean(axis=0), misses.sum(axis=0) / np.maximum(self.counts, 1)
+        # The largest of many sound values grows as the root of the log of their number.
+        spike = _SPIKE * max(log(len(sizes), 1000), 1) ** 0.5
+        suspect = sizes.max(axis=0) > spike * usual
+        return np.asarray(suspect | (misses.max(axis=0) > np.maximum(spike * missed, usual)))
+
+    def interrupted(self) -> Flags:
+        """The sites with a long outage, or more gaps than values: hard to fill."""
+        gaps, lag = ~self.known, len(self.known) // 32 + 1
+        lasting = (gaps[lag:] & gaps[:-lag]).sum(axis=0, dtype=np.int32) / len(gaps)
+        by_chance = (1 - self.counts / len(gaps)) ** 2
+        return np.asarray(self.gappy & (lasting > np.minimum(by_chance + 0.04, 0.25)))
 
     def passes(self, top: int) -> Iterator[tuple[int, float]]:
         """The rank of each pass, and the size of a spike in it.
 
         Ranks grow slowly and the first passes are strict, so that spikes are found before the fit
-        can bend to them. Later passes take back whatever the fit explains. A pass leaves as much
-        of the error in the gaps as their share, so many gaps need repeats.
+        can bend to them. Later passes take back whatever the fit explains.
         """
         yield from [(0, 2.5)] * 2
         rising = [(2, 4.0), (6, 4.0), (16, _SPIKE), (48, _SPIKE)]
         for step in [*(step for step in rising if step[0] < top), *[(top, _SPIKE)] * 2]:
-            lost = np.quantile(1 - self.counts / len(self._data), 0.9)
-            yield from [step] * ceil(np.log(0.1) / np.log(np.clip(lost, 0.01, 0.75)))
+            yield from [step] * self.repeats()
 
-    def refill(self, basis: _Basis, rank: int, spike: float) -> None:
-        """Weigh each value by RSSPIN's indicator of noise, and blend in the fit."""
+    def repeats(self) -> int:
+        """A pass leaves as much of the error in the gaps as their share, so many need repeats."""
+        counts = np.sort(self.counts[self.counts > 0])
+        lost = 1 - counts[len(counts) // 10] / len(self.known) if len(counts) else 0
+        return ceil(log(0.1) / log(min(max(lost, 0.01), 0.75)))
+
+    def refill(self, basis: _Basis, rank: int, spike: float | None = None) -> None:
+        """Blend in the fit. Given the size of a spike, first weigh the values anew."""
         fit = basis.fit(self.filled, rank)
         residuals = self._data - fit
-        sizes = np.abs(residuals)
-        typical = np.einsum("ts,ts->s", self._weights, sizes) / np.maximum(self.counts, 1)
-        if self._floor is None:  # without one, the limits could shrink pass after pass
-            self._floor = typical + 1e-15
-        limits = np.maximum(spike * typical, self._floor)
-        sizes /= limits + 0.3 * np.abs(fit)
-        sizes /= _storminess(sizes)
-        self._weights = noise_weights(np.square(sizes, out=sizes), beta=0.5, gamma=1 / 16)
-        self._weights *= self.known
-        self.counts = self._weights.sum(axis=0)
+        if spike:
+            self._reweigh(np.abs(residuals), np.abs(fit), spike)
         residuals *= self._weights
-        # The fit was made to the known values, and so misses a gap by more than it misses them.
-        counts = np.maximum(self.counts, 1)
-        leeway = np.maximum(1 - rank / counts, 0.2)
-        self.fill_error = np.einsum("ts,ts->s", residuals, residuals) / (counts * leeway**3)
-        self.filled = np.add(fit, residuals, out=fit)
+        self.filled, self._residuals, self._rank = np.add(fit, residuals, out=fit), residuals, rank
         shift = self.filled.mean(axis=0)
         self.mean += shift
         self._data -= shift
         self.filled -= shift
+
+    def hidden(self) -> Floats | float:
+        """Each site's sum of squared residuals that filled values hide, as they lie on the fit."""
+        if self._residuals is None:
+            return 0.0
+        # The fit was made to the known values, and so misses a gap by more than it misses them.
+        counts = np.maximum(self.counts, 1)
+        leeway = np.maximum(1 - self._rank / counts, 0.2)
+        error = np.einsum("ts,ts->s", self._residuals, self._residuals) / (counts * leeway**3)
+        return np.asarray(np.maximum(len(self._data) - self.counts, 0) * error)
+
+    def _reweigh(self, sizes: Singles, fitted: Singles, spike: float) -> None:
+        """RSSPIN's indicator of noise, from the sizes of the residuals and the fit. Spoils both."""
+        typical = np.einsum("ts,ts->s", self._weights, sizes) / np.maximum(self.counts, 1)
+        if self._floor is None:  # without one, the limits could shrink pass after pass
+            self._floor = typical + 1e-15
+        fitted *= 0.3
+        fitted += np.maximum(spike * typical, self._floor)
+        sizes /= fitted
+        sizes /= _storminess(sizes)
+        self._weights = noise_weights(np.square(sizes, out=sizes), beta=0.5, gamma=1 / 16)
+        self._weights *= self.known
+        self.counts = self._weights.sum(axis=0)
 
 
 def _storminess(sizes: Singles) -> Singles:
@@ -206,9 +230,7 @@ def clean(history: History, areas: Floats, progress: Progress) -> LowRank:
     for columns in [sample] if whole else _cleaned(history, sample.span, basis, top, progress):
         filled, found = columns.filled, columns.filled.T @ basis.vectors
         left = np.maximum(np.einsum("ts,ts->s", filled, filled) - np.vecdot(found, found), 0)
-        # Filled values lie on the fit, so they hide their share of the residual.
-        hidden = np.maximum(steps - columns.counts, 0) * columns.fill_error
-        loadings[columns.sites], residual[columns.sites] = found, (left + hidden) / steps
+        loadings[columns.sites], residual[columns.sites] = found, (left + columns.hidden()) / steps
         mean[columns.sites] = np.where(columns.known.any(axis=0), columns.mean, np.nan)
 
     energies, turn = np.linalg.eigh(weighted_gram(loadings, areas))
@@ -224,7 +246,7 @@ def _learn(sample: _Columns, weights: Singles, rank: int, top: int, whole: bool)
     """The patterns in time. The sample is cleaned too, unless its few suspects can be left out."""
     basis = _Basis(np.empty((len(sample.filled), 0), np.float32), np.empty(0))
     basis = basis.refined(sample.filled, weights, min(_SCREEN + 8, rank))
-    suspect = sample.suspect(basis, top)
+    suspect = sample.gappy | sample.suspect(basis, top)
     if suspect.mean() > (0 if whole else 0.02):
         for fill_rank, spike in sample.passes(top):
             if fill_rank:
@@ -240,13 +262,13 @@ def _learn(sample: _Columns, weights: Singles, rank: int, top: int, whole: bool)
 def _cleaned(
     history: History, span: float, basis: _Basis, top: int, progress: Progress
 ) -> Iterator[_Columns]:
-    """Every site as it stands, and then the suspect ones again, cleaned."""
+    """Every site after a quick cleaning, and then the suspect ones again, after a thorough one."""
     steps, count = history.shape
     suspect = np.zeros(count, bool)
     for block in blocks(count, steps):
         progress(0.3 * block.start / count, "Reading the history")
         columns = _Columns(history, block, span)
-        suspect[block] = columns.suspect(basis, top)
+        suspect[block] = _quickly_cleaned(columns, basis, top)
         if not suspect[block].all():
             yield columns
     sites = np.flatnonzero(suspect)
@@ -256,3 +278,17 @@ def _cleaned(
         for rank, spike in columns.passes(top):
             columns.refill(basis, rank, spike)
         yield columns
+
+
+def _quickly_cleaned(columns: _Columns, basis: _Basis, top: int) -> Flags:
+    """Fill scattered gaps, which needs no weighing. Returns the sites that need more."""
+    if columns.gappy.mean() < 0.1:  # so few are sooner done by themselves
+        return columns.gappy | columns.suspect(basis, top)
+    repeats, suspect = columns.repeats(), columns.interrupted()
+    for rank in [_SCREEN] * repeats:
+        columns.refill(basis, min(rank, top))
+    suspect |= columns.suspect(basis, top)
+    if not suspect.all():
+        for rank in [48] * repeats + [top] * max(repeats - 1, 1):
+            columns.refill(basis, min(rank, top))
+    return suspect

@@ -60,13 +60,13 @@ class Screening:
         """Each step's variance about the baseline over the history's.
 
         A field that has left its history behind also holds patterns that no mode foresees. A shift
-        common to all is a single draw, so it counts only as far as nearly every reading shows it.
+        common to all is a single draw, so it counts by its size, not its square.
         """
         weights = self.used / self._natural**2
         shift = np.vecdot(weights, self.surprises) / (weights.sum(axis=1) + 1e-300)
         squares = np.vecdot(weights, (self.surprises - shift[:, None]) ** 2)
-        departure = self._departure(np.arange(len(squares)), self.used)
-        return np.asarray(np.maximum(squares / self.used.sum(axis=1).clip(1), departure**2))
+        shared = self._departure(slice(None), self.used)
+        return np.asarray(np.maximum(squares / self.used.sum(axis=1).clip(1), shared))
 
     def tempered_pulls(self) -> Floats:
         """The pulls, with a step's least wild outlier counting in part if it is near the limit.
@@ -100,12 +100,11 @@ class Screening:
         costs = len(squares) * (misfits / scales + np.log(scales)) + np.log(totals).sum(axis=1)
         return float(extras[(costs + 4 * (extras > 0)).argmin()])
 
-    def _departure(self, steps: Indices, among: Flags) -> Floats:
+    def _departure(self, steps: Indices | slice, among: Flags) -> Floats:
         """The size of surprise, in the history's std, that three quarters of the readings reach."""
         sizes = np.where(among[steps], np.abs(self.surprises[steps]) / self._natural, np.inf)
-        quartile = (among[steps].sum(axis=1, keepdims=True) - 1) // 4  # -1 if there are none
-        ranked = np.hstack([np.sort(sizes), np.zeros((len(steps), 1))])
-        return np.take_along_axis(ranked, quartile, axis=1)[:, 0]
+        ranked = np.hstack([np.zeros((len(sizes), 1)), np.sort(sizes)])  # zero if there are none
+        return ranked[np.arange(len(sizes)), (among[steps].sum(axis=1) + 3) // 4]
 
     def _with_wild(self, steps: Indices, unrest: Floats | float = 1) -> Indices:
         return steps[(self.used[steps] & (self._wildness(steps, unrest) > 1)).any(axis=1)]

@@ -1,6 +1,6 @@
 """Fit the Gaussian to a history's scores, and test it on blocks of time that it has not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fieldfix.solvers.fields.cycle import harmonics
 _TRUSTED = 0.3  # modes for each time step: the last of them keeps half its variance
 _FOLDS = 3
 _CANDIDATES = 1200
+_STEPS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +76,13 @@ def regressors(steps: int, seconds: Floats | None, periods: Floats) -> Floats:
 class Trial:
     """Plan without each block of time in turn, and meet that block.
 
-    All is reckoned among the patterns and a sample of sites, so a large field costs no more.
+    All is reckoned among the patterns and samples of sites and steps, so size costs no more.
     """
 
     def __init__(self, history: LowRank, design: Floats, allowed: Indices, count: int) -> None:
-        self._history = history
+        steps = thinned(np.arange(len(design)), _STEPS)
+        self._history = history = replace(history, scores=history.scores[steps])
+        design = design[steps]
         pool = thinned(allowed, max(_CANDIDATES, 2 * count))
         self._folds = [
             _Fold(history, design, held, pool, min(count, len(pool)))

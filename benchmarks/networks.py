@@ -34,6 +34,27 @@ def corridor(rng, nodes, length, width):
     return box(rng, nodes, 1.0) * [length, width]
 
 
+def junction(rng, nodes, length, width):
+    """A corridor, and another that leaves its middle."""
+    points = corridor(rng, nodes, length, width)
+    branch = rng.random(nodes) < 0.4
+    points[branch] = points[branch, ::-1] * [1, 2 / 3] + [0, length / 3]
+    return points
+
+
+def rooms(rng, nodes, side, width):
+    """Two square rooms, joined by a passage as long as they are."""
+    points = box(rng, nodes, side)
+    passage = rng.random(nodes) < 0.12
+    points[passage, 1] *= width / side
+    points[~passage, 0] += side * rng.choice([-1, 1], np.count_nonzero(~passage))
+    return points
+
+
+def tunnel(rng, nodes, size):
+    return box(rng, nodes, 1.0, dim=3) * size
+
+
 def clusters(rng, nodes, count, spacing):
     """Groups of nodes around the points of a square grid."""
     group = np.arange(nodes) % count
@@ -87,3 +108,16 @@ def rmse(estimate, points):
     """After a rigid fit, over the nodes that have a position; inf if over a tenth have none."""
     squares = np.square(aligned(estimate, points) - points).sum(axis=1)
     return np.inf if np.isnan(squares).mean() > 0.1 else float(np.sqrt(np.nanmean(squares)))
+
+
+def misplaced(fix, points, anchors):
+    """For each placed node past the first `anchors`: is it confidently wrong?
+
+    That is, off by over 6 standard deviations along some axis, and by 5 times the range noise.
+    """
+    placed = np.isfinite(fix.positions[:, 0]) & (np.arange(len(points)) >= anchors)
+    whole = np.isfinite(fix.positions).all(axis=1)
+    if not anchors and whole.any():
+        points = align(points, points[whole], fix.positions[whole])
+    limits = np.maximum(6 * np.sqrt(np.einsum("nii->ni", fix.covariance)), 5 * fix.noise)
+    return (np.abs(fix.positions - points) > limits).any(axis=1)[placed]

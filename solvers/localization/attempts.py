@@ -1,8 +1,9 @@
 """Ways to a first solution, and from the best so far to one that may be better."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,11 +18,12 @@ from fieldfix.solvers.localization.start import (
     path_filled_shape,
     relax,
     scatter,
-    shortest_paths,
 )
+from fieldfix.solvers.localization.twists import Hinge
 from fieldfix.solvers.localization.verdict import SMALL, Verdict, settle
 
 RELAX_STEPS = 25
+MOST_HINGES = 12  # each costs a fit of the whole network
 
 
 def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
@@ -44,6 +46,15 @@ def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
             yield partial(_shaken, trial)
             if multi_hop and trial % 2:
                 yield partial(_restarted, trial // 2)
+
+
+def turns(network: Network, hinges: list[Hinge]) -> Iterator[Callable[[Verdict], Verdict]]:
+    """Each hinge turned. Anchors hold both ends of a stretch, so it turns on two hinges at once."""
+    hinges = sorted(hinges[:MOST_HINGES], key=lambda hinge: hinge.cut)
+    yield from (partial(_turned, [hinge]) for hinge in hinges)
+    if hinges and network.survey.anchors.sum() > 1:
+        yield _mirrored
+        yield from (partial(_turned, pair) for pair in pairwise(hinges))
 
 
 def one_sided(side: int, best: Verdict) -> Verdict:
@@ -78,44 +89,18 @@ def unfolded(best: Verdict) -> Verdict:
     return settle(network, anneal(network, positions[:, :-1], np.ones(len(network.ranges)), lean=1))
 
 
-def twisted(rank: int, best: Verdict) -> Verdict:
-    """Mirror all that lies beyond a cut across a corridor: the cheapest cut, or a later one."""
-    solution, network = best.solution, best.solution.network
-
-    def twist(part: Network, members: Flags) -> Floats:
-        points, graph = solution.positions[members, :2], part.graph
-        end = np.square(points - points.mean(axis=0)).sum(axis=1).argmax(keepdims=True)
-        depth = shortest_paths(graph, graph.lengths(points), end)[0]
-        cuts = np.quantile(depth, np.linspace(0, 1, min(graph.nodes // 2, 100) + 2)[1:-1])
-        images = [_mirrored_beyond(part, points, depth > cut) for cut in cuts]
-        misses = np.array([part.residuals(image) for image in images]) / solution.mixture.noise
-        costs = np.log1p(misses**2 / 9).sum(axis=1)
-        # A twist already there shows as narrow misses across it, which the right cut would mend.
-        torn = solution.network.graph.only(best.narrow_misses).among(members)[0]
-        beyond = depth > cuts[:, None]
-        costs -= 10 * (beyond[:, torn.a] != beyond[:, torn.b]).sum(axis=1)
-        for _ in range(rank):
-            costs[np.abs(cuts - cuts[costs.argmin()]) < part.reach] = np.inf
-        return images[int(costs.argmin())]
-
-    return settle(
-        network,
-        lay_out(network, twist),
-        replace(solution.mixture, noise=2 * solution.mixture.noise),
-    )
+def reshaped(points: Floats, best: Verdict) -> Verdict:
+    """Go on from another shape, in any frame."""
+    network, mixture = best.solution.network, best.solution.mixture
+    positions = lay_out(network, lambda part, members: points[members, : part.survey.dim])
+    return settle(network, positions, replace(mixture, noise=2 * mixture.noise))
 
 
-def _mirrored_beyond(network: Network, points: Floats, beyond: Flags) -> Floats:
-    """Reflect these nodes across the line that lies nearest to the links which reach them."""
-    graph = network.graph
-    crossing = (beyond[graph.a] != beyond[graph.b]) & (network.ranges < 3 * network.reach)
-    if not crossing.any():
-        return points
-    hinge = points[np.append(graph.a[crossing], graph.b[crossing])]
-    offsets = points - hinge.mean(axis=0)
-    normal = np.linalg.eigh(np.cov(hinge.T))[1][:, 0]
-    image: Floats = points - 2 * np.outer(offsets @ normal * beyond, normal)
-    return image
+def _turned(hinges: Sequence[Hinge], best: Verdict) -> Verdict:
+    points = best.solution.positions
+    for hinge in hinges:
+        points = hinge.mirrored(points, hinge.beyond)
+    return reshaped(points, best)
 
 
 def _with_noise(share: float, best: Verdict) -> Verdict:

@@ -84,6 +84,11 @@ class Survey:
         return np.isfinite(self.std[:, -1]) & (self.dim == 3)
 
     @cached_property
+    def axes(self) -> int:
+        """How many axes the ranges must fix: two if every height is known."""
+        return self.dim - bool(self.levelled.all())
+
+    @cached_property
     def plane(self) -> tuple[Floats, Floats]:
         """A point of the plane (in 2D, line) nearest to the anchors, and its upward normal."""
         spots = self.known[self.anchors]
@@ -116,6 +121,10 @@ class Survey:
 
     def forgotten(self) -> Self:
         return type(self)(self.known, np.full_like(self.std, np.inf))
+
+    def adrift(self) -> Self:
+        """With nothing known along the free axes."""
+        return type(self)(self.known, np.where(np.arange(self.dim) < self.axes, np.inf, self.std))
 
     def level(self, height: float) -> Self:
         """With this height for every node whose height is unknown."""

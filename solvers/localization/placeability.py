@@ -153,7 +153,7 @@ class _Growth:
         members[node] = True
         common = graph.neighbours(node)
         offsets = self.positions[common] - self.positions[node]
-        for remaining in reversed(range(self.survey.dim - self.survey.levelled.all())):
+        for remaining in reversed(range(self.survey.axes)):
             if not len(common):
                 break
             score = heights = norms(offsets.T)

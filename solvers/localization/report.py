@@ -28,11 +28,10 @@ def report(
     """`stated` is the survey as the caller gave it. With no anchors, `frame` (n, dim) sets one."""
     if verdict.senseless:
         return nothing_placed(stated, len(readings.values), NO_FIT)
-    placement, reasons = _decide(verdict, rivals, stated)
-    solution, placed = verdict.solution, placement.placed
+    placement, reasons = _decide(verdict, rivals, stated, frame)
+    placed = placement.placed
+    solution = _reframed(verdict.solution, placed, stated, frame)
     network, mixture = solution.network, solution.mixture
-    if placed.any() and not stated.anchors.any():
-        solution = replace(solution, positions=_reframed(solution, placed, frame))
     positions = np.where(placed[:, None], solution.positions, np.nan)
     residuals = readings.values - network.offset - network.scale * readings.graph.lengths(positions)
     residuals[readings.link < 0] = np.nan
@@ -69,8 +68,10 @@ def nothing_placed(survey: Survey, readings: int, reason: str = NO_RANGES) -> Fi
     )
 
 
-def _reframed(solution: Solution, placed: Flags, frame: Floats | None) -> Floats:
-    """Known heights stay as they are."""
+def _reframed(solution: Solution, placed: Flags, stated: Survey, frame: Floats | None) -> Solution:
+    """In the caller's frame or on its principal axes, if it has no anchors. Known heights stay."""
+    if stated.anchors.any() or not placed.any():
+        return solution
     survey, positions = solution.network.survey, solution.positions.copy()
     free = positions[:, : 2 if survey.levelled.any() else survey.dim]
     if frame is not None:
@@ -79,18 +80,20 @@ def _reframed(solution: Solution, placed: Flags, frame: Floats | None) -> Floats
         if common.sum() > 1:
             slack = np.full(common.sum(), 0.03 * solution.network.reach)
             free[:] = align_robustly(free, free[common], frame[common], slack)
-            return positions
+            return replace(solution, positions=positions)
     free[:] = principal_frame(free, placed)
-    return positions
+    return replace(solution, positions=positions)
 
 
 def _decide(
-    verdict: Verdict, rivals: Sequence[Solution], stated: Survey
+    verdict: Verdict, rivals: Sequence[Solution], stated: Survey, frame: Floats | None
 ) -> tuple[Placement, dict[int, str]]:
     """The nodes to report, and a reason for each of the others."""
     solution, network = verdict.solution, verdict.solution.network
     placed, whole = verdict.placement
-    sideways, anyway = _disputed(solution, rivals, placed)
+    # What is a dispute of height alone depends on the frame that the caller will see.
+    seen = _reframed(solution, placed, stated, frame) if rivals else solution
+    sideways, anyway = _disputed(seen, rivals, placed)
     contested = verdict.contested | sideways
     if sideways.any():
         placed, whole = verdict.place_without(contested)

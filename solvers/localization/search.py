@@ -5,22 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from fieldfix.solvers.arrays import Floats
-from fieldfix.solvers.localization.attempts import attempts, first_shape, twisted, unfolded
+from fieldfix.solvers.localization.attempts import attempts, first_shape, reshaped, turns, unfolded
 from fieldfix.solvers.localization.layout import lay_out, spread
 from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
 from fieldfix.solvers.localization.network import Network
 from fieldfix.solvers.localization.start import scatter
+from fieldfix.solvers.localization.twists import untwist
 from fieldfix.solvers.localization.verdict import SMALL, Verdict, settle
 
 LARGE = 20_000  # links
+UNTWISTINGS = 4
 PROGRESS = 2.0  # log likelihood by which a solution must differ to count as another
 
 
 def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
     """The solutions found, the likeliest first."""
-    found = [first or settle(network, lay_out(network, first_shape))]
+    found = [first or settle(network, lay_out(network, first_shape), hasty=True)]
     if found[0].convincing:
-        return _mended(found) if found[0].torn else found
+        return _untwisted(_mended(found) if found[0].torn else found)
     fruitless = 0
     for attempt in attempts(network):
         if found[0].convincing or fruitless >= _patience(found):
@@ -39,32 +41,28 @@ def _mended(found: list[Verdict]) -> list[Verdict]:
     best, network = found[0], found[0].solution.network
     if not network.cooperative.any() or len(network.ranges) > LARGE:
         return found
-    if best.thin or best.torn:
-        found = _if_better(unfolded(best), found)
-    if found[0].torn and _can_twist(network):
-        found = _if_better(twisted(0, found[0]), found)
-    return found
-
-
-def _if_better(other: Verdict, found: list[Verdict]) -> list[Verdict]:
-    better = other.solution.evidence > found[0].solution.evidence + PROGRESS
-    return [other, *found] if better else found
-
-
-def _can_twist(network: Network) -> bool:
-    flat = network.survey.dim == 2 or network.survey.levelled.all()
-    return bool(flat and network.cooperative.sum() > 20)
+    if not (best.thin or best.torn):
+        return found
+    other = unfolded(best)
+    return [other, *found] if other.solution.evidence > best.solution.evidence + PROGRESS else found
 
 
 def _untwisted(found: list[Verdict]) -> list[Verdict]:
-    """Try the cheapest twists of a thin network, as cures and as rivals."""
-    network, rank = found[0].solution.network, 0
-    if not (_can_twist(network) and found[0].thin):
+    """Mend the twists of a narrow network. Then turn its weak hinges, as cures and as rivals."""
+    best, network = found[0], found[0].solution.network
+    if network.cooperative.sum() <= 20 or not (best.sprawling or best.thin or best.torn):
         return found
-    while rank < 3 and len(found) < 50:
-        best = found[0].solution.evidence
-        found = _ranked([*found, twisted(rank, found[0])])
-        rank = 0 if found[0].solution.evidence > best + PROGRESS else rank + 1
+    for _ in range(UNTWISTINGS):
+        goal = found[0].solution.evidence + PROGRESS
+        shape, weak = untwist(found[0].solution)
+        if shape is not None:
+            found = _ranked([*found, reshaped(shape, found[0])])
+        if found[0].solution.evidence > goal:
+            continue
+        for attempt in turns(network, weak):
+            found = _ranked([*found, attempt(found[0])])
+        if found[0].solution.evidence <= goal:
+            break
     return found
 
 

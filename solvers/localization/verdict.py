@@ -138,13 +138,19 @@ class Verdict:
     @cached_property
     def thin(self) -> bool:
         """Whether links run mostly along a line or plane, across which parts flip cheaply."""
-        graph, survey = self.good_links, self.solution.network.survey
-        dim = survey.dim - survey.levelled.all()
+        graph, dim = self.good_links, self.solution.network.survey.axes
         units = graph.vectors(self.solution.positions)[:dim]
         units /= norms(units) + NEGLIGIBLE
         blocks = Normal(graph, units, units, np.zeros((dim, graph.nodes))).blocks
         roundness = np.linalg.det(blocks * (dim / np.maximum(graph.degree, 1))[:, None, None])
         return bool(np.mean(roundness < 0.45) > 0.4)
+
+    @cached_property
+    def sprawling(self) -> bool:
+        """Whether the nodes spread wider than they would in a disc, so there are narrow places."""
+        network = self.solution.network
+        disc = network.reach**2 * network.graph.nodes / network.graph.degree.mean()
+        return bool(self.solution.positions.var(axis=0).sum() > 1.3 * disc)
 
     @cached_property
     def well_knit(self) -> bool:
@@ -167,23 +173,29 @@ class Verdict:
     def convincing(self) -> bool:
         """Whether a further search would be a waste of time."""
         mixture, clean = self.solution.mixture, self.solution.trusted.all()
-        if self.vague or self.stranded.mean() > 0.01:
-            return False
         if mixture.redundancy < 30 and clean and mixture.noise < 0.02 * mixture.reach:
-            return True
-        if mixture.redundancy < 10 or self.strained.any() or self.precarious.mean() > 0.05:
+            return bool(self.stranded.mean() <= 0.01)
+        if self.vague or mixture.redundancy < 10 or self.strained.any():
+            return False
+        if self.precarious.mean() > 0.05 or self.stranded.mean() > 0.01:
             return False
         return self.well_knit and not self.thin
 
 
-def settle(network: Network, positions: Floats, mixture: Mixture | None = None) -> Verdict:
-    """Refine, and move each doubtful node that fits clearly better elsewhere, in turn."""
+def settle(
+    network: Network, positions: Floats, mixture: Mixture | None = None, hasty: bool = False
+) -> Verdict:
+    """Refine, and move each doubtful node that fits clearly better elsewhere, in turn.
+
+    `hasty` gives up at once on a fold in a bent network, which is quicker grown afresh.
+    """
     descent, iterations = Descent(network, positions), 0
     for turn in range(10):
         solution = descent.converge(mixture, steps=3 + turn)
         iterations, mixture = iterations + solution.iterations, solution.mixture
         verdict = Verdict(replace(solution, iterations=iterations))
-        if turn > 1 and len(network.ranges) > SMALL and verdict.strained.mean() > 0.1:
+        stuck = len(network.ranges) > SMALL and (turn > 1 or (hasty and verdict.sprawling))
+        if stuck and verdict.strained.mean() > 0.1:
             break  # folded, and single nodes will not mend that
         if verdict.doubtful.any() and (verdict.seats.gain > 1).any():
             descent.move_to(_reseated(verdict))

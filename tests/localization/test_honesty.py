@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 
-from benchmarks.networks import aligned, box, corridor, lengths, measure, rmse
+from benchmarks.networks import (
+    aligned,
+    box,
+    corridor,
+    junction,
+    lengths,
+    measure,
+    misplaced,
+    rmse,
+    rooms,
+    tunnel,
+)
 from fieldfix.solvers.localization import locate
 from fieldfix.solvers.localization.graph import Graph
 from fieldfix.solvers.localization.network import Survey
@@ -192,6 +203,25 @@ def test_no_stretch_of_a_corridor_is_mirrored(seed, width, anchors):
     errors = np.linalg.norm(aligned(fix.positions, points) - points, axis=1)
     assert np.isfinite(errors).sum() > 35
     assert np.nanmax(errors) < 2
+
+
+@pytest.mark.parametrize(
+    ("seed", "layout", "conditions", "anchors"),
+    [
+        (5, lambda rng: corridor(rng, 60, 150, 6), {"radio_range": 20, "noise": 0.15}, 6),
+        (2, lambda rng: tunnel(rng, 45, [80, 5, 4]), {"radio_range": 20, "noise": 0.1}, 6),
+        (20, lambda rng: junction(rng, 150, 300, 15), {"radio_range": 35}, 0),
+        (36, lambda rng: rooms(rng, 115, 65, 10), {"radio_range": 35}, 0),
+    ],
+)
+def test_nothing_beyond_a_narrow_place_is_mirrored(seed, layout, conditions, anchors):
+    rng = np.random.default_rng(seed)
+    sample = measure(rng, layout(rng), outliers=0.1, **conditions)
+    points = sample.points
+    fix = locate(sample.pairs, sample.ranges, points.shape[1], first(points, anchors))
+    wrong = misplaced(fix, points, anchors)
+    assert len(wrong) > 0.75 * len(points)
+    assert not wrong.any()
 
 
 def test_peers_do_not_make_a_mirrored_height_look_sure():

@@ -104,7 +104,7 @@ class Screening:
         """The size of surprise, in the history's std, that three quarters of the readings reach."""
         sizes = np.where(among[steps], np.abs(self.surprises[steps]) / self._natural, np.inf)
         ranked = np.hstack([np.zeros((len(sizes), 1)), np.sort(sizes)])  # zero if there are none
-        return ranked[np.arange(len(sizes)), (among[steps].sum(axis=1) + 3) // 4]
+        return np.asarray(ranked[np.arange(len(sizes)), (among[steps].sum(axis=1) + 3) // 4])
 
     def _with_wild(self, steps: Indices, unrest: Floats | float = 1) -> Indices:
         return steps[(self.used[steps] & (self._wildness(steps, unrest) > 1)).any(axis=1)]

@@ -125,16 +125,17 @@ class _Columns:
         by_chance = (1 - self.counts / len(gaps)) ** 2
         return np.asarray(self.gappy & (lasting > np.minimum(by_chance + 0.04, 0.25)))
 
-    def passes(self, top: int) -> Iterator[tuple[int, float]]:
-        """The rank of each pass, and the size of a spike in it.
+    def passes(self, top: int) -> Iterator[tuple[int, float | None]]:
+        """The rank of each pass, and the size of a spike if it is to weigh the values anew.
 
         Ranks grow slowly and the first passes are strict, so that spikes are found before the fit
         can bend to them. Later passes take back whatever the fit explains.
         """
         yield from [(0, 2.5)] * 2
         rising = [(2, 4.0), (6, 4.0), (16, _SPIKE), (48, _SPIKE)]
-        for step in [*(step for step in rising if step[0] < top), *[(top, _SPIKE)] * 2]:
-            yield from [step] * self.repeats()
+        for rank, spike in [*(step for step in rising if step[0] < top), *[(top, _SPIKE)] * 2]:
+            yield rank, spike
+            yield from [(rank, None)] * (self.repeats() - 1)
 
     def repeats(self) -> int:
         """A pass leaves as much of the error in the gaps as their share, so many need repeats."""

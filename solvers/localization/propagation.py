@@ -19,8 +19,6 @@ from fieldfix.solvers.localization.start import (
 # What is believed beforehand: the exponent and its spread, and in dB shadowing and gains.
 EXPONENT, EXPONENT_STD, SHADOWING, GAIN_STD = 2.5, 0.7, 4.0, 2.0
 TAILS = 8  # degrees of freedom of the shadowing's Student t
-# Links that leave a node in like directions cross the same walls, so few count as independent.
-INDEPENDENT_LINKS = 8
 DB = 10 / np.log(10)
 
 
@@ -58,6 +56,11 @@ class Propagation:
         return self.rssi - self.power - gains + loss
 
     @cached_property
+    def precisions(self) -> Floats:
+        """Of each link. Under the heavy tails, one that fits badly has less."""
+        return (TAILS + 1) / (TAILS * self.noise**2 + self.residuals**2)
+
+    @cached_property
     def extent(self) -> float:
         return _extent(self.survey)
 
@@ -85,7 +88,7 @@ class Propagation:
     def _equations(self) -> tuple[Normal, Floats]:
         """The nodes' normal equations, and the weights of their rows."""
         graph, free = self.graph, (self.survey.std > 0).T
-        roots = np.sqrt((TAILS + 1) / (TAILS * self.noise**2 + self.residuals**2))
+        roots = np.sqrt(self.precisions)
         slopes = graph.vectors(self.positions) * (-DB * self.exponent * roots / self.squares)
         at_a = np.vstack([slopes * free[:, graph.a], roots])
         at_b = np.vstack([-slopes * free[:, graph.b], roots])
@@ -104,9 +107,13 @@ class Propagation:
         """(n, dim, dim), with the doubt in the gains and the law."""
         _, mimics, law = self._law
         blocks = self._equations[0].covariance() + np.einsum("gin,gh,hjn->nij", mimics, law, mimics)
-        blocks *= np.maximum(self.graph.degree / INDEPENDENT_LINKS, 1)[:, None, None]
         free = self.survey.std > 0
         return np.asarray(blocks[:, :-1, :-1] * free[:, None] * free[:, :, None], float)
+
+    def own_covariance(self) -> Floats:
+        """(n, dim + 1, dim + 1), of each node's coordinates and gain if all else were known."""
+        priors = self.prior[1].T[:, :, None] * np.eye(self.survey.dim + 1)
+        return np.asarray(np.linalg.inv(self._equations[0].blocks + priors), float)
 
     def stepped(self) -> "Propagation":
         """One Gauss-Newton step, shortened until it helps."""
@@ -134,12 +141,10 @@ class Propagation:
 
     def relearned(self) -> "Propagation":
         """Update the noise, the gains' spread and the blur, by each node's own block."""
-        normal, roots = self._equations
         precision, dim = self.prior[1].T, self.survey.dim
-        blocks = np.linalg.inv(normal.blocks + precision[:, :, None] * np.eye(dim + 1))
-        variances = np.einsum("nii->ni", blocks)
+        variances = np.einsum("nii->ni", self.own_covariance())
         learned = 1 - variances * precision  # how far the data fix each unknown, 0 to 1
-        squares = float(np.square(roots * self.residuals).sum()) * self.noise**2
+        squares = float(self.precisions @ self.residuals**2) * self.noise**2
         redundancy = max(len(self.rssi) - learned.sum() - 2, 0)
         return replace(
             self,

@@ -22,6 +22,7 @@ from fieldfix.solvers.localization.readings import (
 from fieldfix.solvers.localization.reasons import explain
 from fieldfix.solvers.localization.report import nothing_placed
 from fieldfix.solvers.localization.rigidity import localizable
+from fieldfix.solvers.localization.shadowing import covariance
 
 ABSURD_DB = 250
 
@@ -74,7 +75,7 @@ def locate_rssi(
         iterations=fit.iterations,
         reasons=explain(graph, trusted, fit.survey, placement),
         path_loss=PathLoss(fit.power, fit.exponent, fit.gains + lean, fit.gains - lean),
-        compute_covariance=lambda: np.where(placed[:, None, None], fit.covariance(), np.nan),
+        compute_covariance=lambda: np.where(placed[:, None, None], covariance(fit), np.nan),
         compute_localizable=lambda: localizable(graph, survey),
     )
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fieldfix.solvers.localization import locate, locate_rssi
-from tests.localization.cases import misses
+from tests.localization.cases import misses, squared_errors
 
 
 def rows(path):
@@ -40,3 +40,9 @@ def test_free_heights_do_not_take_over_a_thinned_flat_site(shared):
     kept = ~np.isin(pairs, gone).any(axis=1)
     fix = locate(pairs[kept], values[kept], 3, {i: points[i] for i in anchors})
     assert np.sqrt(np.mean(np.delete(misses(fix, points), anchors + gone) ** 2)) < 0.3
+
+
+def test_ellipses_cover_the_survey_of_measured_strengths(shared):
+    _, points, anchors, pairs, values = load(shared / "data/ranges/patwari44_rss", "rssi.csv")
+    fix = locate_rssi(pairs, values, 2, {i: points[i] for i in anchors})
+    assert np.mean(squared_errors(fix, points) < 5.99) >= 0.85

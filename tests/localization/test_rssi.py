@@ -74,3 +74,13 @@ def test_the_exponent_is_not_overrated_for_tags_among_anchors(points, rng):
     ]
     assert np.mean([fix.path_loss.exponent for fix in fixes]) == pytest.approx(3, abs=0.5)
     assert not any(fix.reasons for fix in fixes)
+
+
+def test_ellipses_cover_tags_that_lie_outside_scattered_anchors(rng):
+    pairs, distances = star(8, 30), []
+    for _ in range(6):
+        points = rng.uniform(0, [20, 15], (38, 2))
+        fix = locate_rssi(pairs, strengths(rng, points, pairs, 4), anchors=first(points, 8))
+        distances.extend(squared_errors(fix, points))
+    assert np.mean(np.array(distances) < 5.99) > 0.9
+    assert np.median(distances) > 0.5

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, field
 
 from fieldfix.drivers.files.output import atomic
-from fieldfix.runtime.layout import Layout, Name, Positive, Section
+from fieldfix.runtime.layout import Layout, Name, Polygon, Positive, Section
 
 VERSION = 1
 MAX_BYTES = 4 * 2**20
@@ -100,9 +100,16 @@ def parse_site(text: str, path: Path) -> Site:
     if isinstance(version := table.get("version"), int) and version > VERSION:
         raise ValueError(f"{path} has version {version}, which needs a newer fieldfix")
     try:
-        return msgspec.convert(table, Site)
+        site = msgspec.convert(table, Site)
     except msgspec.ValidationError as error:
         raise ValueError(f"{path}: {_fault(table, Site, '') or error}") from None
+    zones = {f"zones.{name}": zone.polygon for name, zone in site.zones.items()}
+    for setting, polygon in ({"site.outline": site.site.outline} | zones).items():
+        if polygon and _crosses_itself(polygon, site.geographic):
+            raise ValueError(
+                f"{path}: {setting}: the polygon's sides cross; give its corners in order around it"
+            )
+    return site
 
 
 def edit_site(path: Path, patch: Mapping[str, Any]) -> Site:
@@ -138,6 +145,15 @@ def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]
         elif value != old.get(key):
             patch[key] = value
     return patch
+
+
+def _crosses_itself(polygon: Polygon, geographic: bool) -> bool:
+    import shapely  # only a site with polygons pays for these
+
+    from fieldfix.runtime.frames import central_longitude, wrap
+
+    corners = wrap(polygon, central_longitude([x for x, _ in polygon])) if geographic else polygon
+    return not shapely.LinearRing(corners).is_simple
 
 
 def _check_size(size: int, path: Path) -> None:

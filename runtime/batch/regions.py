@@ -27,7 +27,7 @@ class Region:
         points = np.array(corners, float)
         if frame.geographic:
             points = wrap(points, central_longitude(points[:, 0]))
-        return cls(shapely.make_valid(shapely.Polygon(points)), frame)
+        return cls(shapely.Polygon(points), frame)
 
     @classmethod
     def box(cls, bounds: Sequence[float], frame: Frame) -> "Region":

@@ -25,6 +25,11 @@ from fieldfix.runtime.site import edit_site, load_site, parse_site
         ('[site]\nframe = "geographic"\n[anchors]\nA = [1, 200]', "A is not at [lon, lat]"),
         ('[nodes.A]\naliases = ["1"]\n[nodes.B]\naliases = ["1"]', "alias 1 of A"),
         ("[zones.a]\npolygon = [[0, 0], [1, 1], [3, 3]]", "zones.a: the polygon's corners lie in"),
+        (
+            "[zones.a]\npolygon = [[0, 0], [5, 0], [0, 5], [5, 5]]",
+            "zones.a: the polygon's sides cross",
+        ),
+        ("[site]\noutline = [[0, 0], [5, 0], [0, 5], [5, 5]]", "site.outline: the polygon's sides"),
         ("version = 2\nfuture = true", "needs a newer fieldfix"),
         ("a = " + "[" * 5000, "site.toml"),
         ("#" * 5_000_000, "over the limit"),
@@ -34,6 +39,12 @@ from fieldfix.runtime.site import edit_site, load_site, parse_site
 def test_a_faulty_site_file_is_refused_with_the_setting(text, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         parse_site(text, Path("site.toml"))
+
+
+def test_a_zone_may_span_the_date_line_and_repeat_its_first_corner():
+    corners = [[178, 0], [-178, 0], [-178, 3], [179, 1], [177, 3], [178, 0]]
+    text = f'[site]\nframe = "geographic"\n[zones.a]\npolygon = {corners}'
+    assert len(parse_site(text, Path("site.toml")).zones["a"].polygon) == 6
 
 
 def test_a_version_1_site_file_opens_whole():

@@ -18,6 +18,7 @@ from PySide6.QtWidgets import (
 from fieldfix.gui import words
 from fieldfix.gui.session import Session
 from fieldfix.gui.widgets import Label, column
+from fieldfix.runtime.causes import cause
 from fieldfix.runtime.commands import Command
 from fieldfix.runtime.link.wire import MAX_UPLOAD
 
@@ -62,7 +63,7 @@ class Form(QDialog):
         try:
             self._finish(self._submit())
         except (ValueError, OSError) as error:
-            self.error.say(words.sentence(words.cause(error)))
+            self.error.say(words.sentence(cause(error)))
 
     def _finish(self, _: object) -> None:
         self.accept()

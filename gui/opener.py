@@ -1,5 +1,6 @@
 """Opens what the user names: connects to a gateway, or starts the process that serves it."""
 
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
@@ -11,7 +12,7 @@ from PySide6.QtCore import QObject, Signal
 
 from fieldfix.gui.child import Child
 from fieldfix.gui.session import Session
-from fieldfix.gui.words import cause
+from fieldfix.runtime.causes import cause
 from fieldfix.runtime.link.access import site_url
 from fieldfix.runtime.link.address import Address
 from fieldfix.runtime.link.client import LinkClient
@@ -20,7 +21,6 @@ from fieldfix.runtime.simulator.demo import demo_gateway
 
 Stop = Callable[[], None]
 DEMO = "demo:"
-RECORDINGS = (".mcap", ".csv", ".tsv", ".txt")
 
 
 class Target(NamedTuple):
@@ -36,8 +36,9 @@ class Target(NamedTuple):
             return "gateway"
         if path.suffix.lower() == ".toml":
             return "site"
-        named_as_file = path.suffix.lower() in RECORDINGS or "/" in self.place
-        return "recording" if named_as_file or path.exists() else "gateway"
+        # A remote gateway needs a connection string, so any other bare word names a file.
+        local = re.fullmatch(r"[^/\\]+:\d+|localhost|127(\.\d+){3}", self.place)
+        return "gateway" if local and not path.exists() else "recording"
 
     @property
     def title(self) -> str:

@@ -49,10 +49,7 @@ class LinkBanner(Banner):
         if isinstance(link, Offline):
             retry = " Trying again…" if link.retrying else ""
             since = f"{silence}. " if session.stale else ""
-            typed = opener.target.place if opener.target else ""
-            mistyped = typed.isidentifier() and not session.stale
-            or_file = f" Nor is there a file or folder named {typed}." * mistyped
-            return since + words.sentence(link.cause) + or_file + retry, "alarm"
+            return since + words.sentence(link.cause) + retry, "alarm"
         if session.stale:
             return f"{silence}, though the gateway is still connected.", "alarm"
         if self._lacks_anchors():

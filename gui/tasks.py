@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from fieldfix.gui.words import cause
+from fieldfix.runtime.causes import cause
 
 WORKERS = 4
 

@@ -93,12 +93,6 @@ def as_caption(text: str) -> str:
     return text.replace("&", "&&")
 
 
-def cause(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error)
-
-
 def bearing(degrees: float | None) -> str:
     return "" if degrees is None else f"{round(degrees) % 360:03}°"
 

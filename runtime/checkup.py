@@ -9,6 +9,7 @@ import numpy as np
 
 from fieldfix.drivers.transports.broker import parse_address
 from fieldfix.runtime.advice import TYPICAL_NOISE
+from fieldfix.runtime.causes import cause
 from fieldfix.runtime.editing import Editor
 from fieldfix.runtime.engine import Engine
 from fieldfix.runtime.gateway.wiring import wire_sources
@@ -47,10 +48,8 @@ def examine(path: Path) -> Findings:
     for step in steps:
         try:
             step()
-        except ValueError as error:
-            errors.append(str(error).removeprefix(f"{path}: "))
-        except OSError as error:
-            errors.append(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        except (OSError, ValueError) as error:
+            errors.append(cause(error).removeprefix(f"{path}: "))
     errors += engine.faults[1:]  # loading told only the first
     setup = next(each for each in View(engine).updates([], 0.0) if isinstance(each, Setup))
     warnings = [each for each in setup.warnings if each not in engine.faults]

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from fieldfix.runtime.causes import cause
+
 COMMANDS = {
     "demo": "Run a simulated site and watch it.",
     "init": "Write a commented site file.",
@@ -45,11 +47,8 @@ class LazyGroup(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except OSError as error:
-            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            raise click.ClickException(cause) from error
-        except ValueError as error:
-            raise click.ClickException(str(error)) from error
+        except (OSError, ValueError) as error:
+            raise click.ClickException(cause(error)) from error
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from fieldfix.gui.connection import Offline
 from fieldfix.gui.opener import Target
 from fieldfix.gui.theme import DARK, colors
 from tests.rig import eventually, free_port, serial_source
@@ -79,10 +78,14 @@ def test_monitor_says_when_there_is_no_display(run_cli, monkeypatch):
     assert "no display" in run_cli("monitor").output
 
 
-def test_a_mistyped_log_is_not_taken_only_for_a_host(user, run_cli, tmp_path):
-    user.window.opener.target, user.session.link = Target("lgo"), Offline("no such host", True)
-    user.window.banner.refresh()
-    assert "file or folder named lgo" in user.window.banner.label.text()
+def test_a_mistyped_log_is_not_taken_for_a_host(user, run_cli, tmp_path):
+    for place in ("localhost", "127.0.0.1", "127.0.0.1:8750", "[::1]:8750", "ws://localhost"):
+        assert Target(place).kind == "gateway"
+    assert {Target(place).kind for place in ("lgo", "ranges.cvs", "old/log")} == {"recording"}
+    faults = []
+    user.session.failed.connect(faults.append)
+    user.window.opener.open(Target("lgo"))
+    assert "lgo' does not exist" in user.until(lambda: faults)[0]
     (anchors := tmp_path / "anchors.csv").touch()
     assert "names no log or CSV" in run_cli("monitor", "lgo", "--anchors", anchors).output
 

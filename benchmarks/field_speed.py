@@ -11,13 +11,28 @@ import numpy as np
 
 from benchmarks.measure import peak_mib, table, timed
 
-CASES = [  # name, steps, sites, sensors, share missing
-    ("small", 150, 1_000, 10, 0),
-    ("usual", 500, 10_000, 25, 0),
-    ("the paper's", 1_040, 44_219, 50, 0),
-    ("the paper's, 20% gaps", 1_040, 44_219, 50, 0.2),
-    ("short and wide", 30, 400_000, 20, 0),
-    ("long, few stations", 100_000, 40, 8, 0),
+
+def scattered_gaps(history):
+    rng = np.random.default_rng(1)
+    for rows in np.array_split(history, 20):
+        rows[rng.random(rows.shape) < 0.2] = np.nan
+
+
+def outages(history):
+    length = len(history) // 5
+    starts = np.random.default_rng(1).integers(len(history) - length, size=history.shape[1])
+    for series, start in zip(history.T, starts, strict=True):
+        series[start : start + length] = np.nan
+
+
+CASES = [  # name, steps, sites, sensors, damage
+    ("small", 150, 1_000, 10, None),
+    ("usual", 500, 10_000, 25, None),
+    ("the paper's", 1_040, 44_219, 50, None),
+    ("the paper's, 20% gaps", 1_040, 44_219, 50, scattered_gaps),
+    ("the paper's, 20% in outages", 1_040, 44_219, 50, outages),
+    ("short and wide", 30, 400_000, 20, None),
+    ("long, few stations", 100_000, 40, 8, None),
 ]
 
 
@@ -34,17 +49,16 @@ def field(steps, sites):
     return np.split(values, [steps])
 
 
-def with_fieldfix(history, sensors, missing):
+def with_fieldfix(history, sensors, damage):
     from fieldfix import plan
 
-    rng = np.random.default_rng(1)
-    for rows in np.array_split(history, 20):
-        rows[rng.random(rows.shape) < missing] = np.nan
+    if damage:
+        damage(history)
     model, seconds = timed(plan, history, sensors)
     return seconds, model.sites, lambda readings: model.reconstruct(readings).values
 
 
-def with_pysensors(history, sensors, missing):
+def with_pysensors(history, sensors, damage):
     import pysensors
 
     warnings.simplefilter("ignore")
@@ -57,9 +71,9 @@ def with_pysensors(history, sensors, missing):
     return seconds, model.get_selected_sensors(), predict
 
 
-def trial(planner, steps, sites, sensors, missing):
+def trial(planner, steps, sites, sensors, damage):
     history, frames = field(steps, sites)
-    seconds, chosen, reconstruct = planner(history, sensors, missing)
+    seconds, chosen, reconstruct = planner(history, sensors, damage)
     memory = peak_mib()
     fields, times = zip(*(timed(reconstruct, frame[chosen]) for frame in frames), strict=True)
     error = np.linalg.norm(fields - frames) / np.linalg.norm(frames)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fieldfix.solvers.fields import plan
+from fieldfix.solvers.fields.cleaning import clean
 from tests.fields.sea import COORDS, DAY, Sea, closest, rms
 
 
@@ -76,6 +77,23 @@ def test_a_wide_history_is_cleaned_beyond_the_sample(sea):
     wide[5, 7000], wide[:50, 7001] = 500, np.nan
     mean = plan(wide, 3).mean
     assert mean == pytest.approx(np.tile(sea.past.mean(axis=0), 20), abs=0.04)
+
+
+@pytest.mark.parametrize(("outage", "limit"), [(0, 0.06), (70, 0.35)])
+def test_gaps_and_spikes_beyond_the_sample_are_mended(outage, limit):
+    rng = np.random.default_rng(0)
+    amplitudes = Sea(persistence=0.9).past[:, ::30]
+    full = (amplitudes @ rng.standard_normal((13, 7000))).astype(np.float32)
+    since = np.arange(len(full))[:, None] - rng.integers(len(full) - outage, size=7000)
+    lost = (since >= 0) & (since < outage) if outage else rng.random(full.shape) < 0.3
+    history = np.where(lost, np.nan, full)
+    history[:, 100:200] = np.nan
+    spiked = rng.integers(len(full), size=136), np.arange(200, 7000, 50)
+    history[spiked] = full[spiked] + 8 * full.std(axis=0)[spiked[1]]
+    factor = clean(history, np.isfinite(history).any(axis=0) / 6900, lambda fraction, text: None)
+    misses = (factor.mean + factor.scores @ factor.patterns.T - full) / full.std(axis=0)
+    assert rms(misses[lost]) < limit
+    assert rms(misses[spiked]) < limit
 
 
 def test_showers_are_not_cleaned_away(sea):

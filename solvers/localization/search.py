@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fieldfix.solvers.arrays import Floats
+from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.attempts import attempts, first_shape, reshaped, turns, unfolded
 from fieldfix.solvers.localization.layout import lay_out, spread
 from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
@@ -47,14 +47,14 @@ def _mended(found: list[Verdict]) -> list[Verdict]:
     return [other, *found] if other.solution.evidence > best.solution.evidence + PROGRESS else found
 
 
-def _untwisted(found: list[Verdict]) -> list[Verdict]:
+def _untwisted(found: list[Verdict], among: Flags | None = None) -> list[Verdict]:
     """Mend the twists of a narrow network. Then turn its weak hinges, as cures and as rivals."""
     best, network = found[0], found[0].solution.network
     if network.cooperative.sum() <= 20 or not (best.sprawling or best.thin or best.torn):
         return found
     for _ in range(UNTWISTINGS):
         goal = found[0].solution.evidence + PROGRESS
-        shape, weak = untwist(found[0].solution)
+        shape, weak = untwist(found[0].solution, among)
         if shape is not None:
             found = _ranked([*found, reshaped(shape, found[0])])
         if found[0].solution.evidence > goal:
@@ -100,5 +100,7 @@ def resume(network: Network, start: Floats, noise: float | None) -> list[Verdict
     verdict = settle(network, positions)
     steady = verdict.solution.mixture.noise < (3 * noise if noise else 0.05 * network.reach)
     if steady and (verdict.doubtful | verdict.stranded)[known].mean() <= 0.1:
-        return [verdict]
+        # A node may be new because a rival disputed it last time, so it must face the rivals again.
+        new = verdict.placement.placed & ~known
+        return _untwisted([verdict], new) if new.any() else [verdict]
     return _ranked([verdict, *search(network)])

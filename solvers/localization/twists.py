@@ -74,15 +74,17 @@ class Hinge:
         return grafted
 
 
-def untwist(solution: Solution) -> tuple[Floats | None, list[Hinge]]:
+def untwist(solution: Solution, among: Flags | None = None) -> tuple[Floats | None, list[Hinge]]:
     """The shape with each hinge its likelier way round, and the weak hinges, weakest first.
 
     The shape is None if none had to turn. Anchors count only by their distances apart, so it
-    has left their frame.
+    has left their frame. `among` keeps the trials to the hinges at these nodes.
     """
     network, mixture, points = solution.network, solution.mixture, solution.positions
     weak: list[tuple[float, Hinge]] = []
     for hinge in _hinges(network, points):
+        if among is not None and not among[hinge.ends].any():
+            continue
         if hinge.stiffness(points, mixture.noise) > STIFF:
             continue
         near = network.graph.heard_from(np.unique(hinge.ends)) > 0

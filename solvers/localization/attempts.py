@@ -32,11 +32,9 @@ def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
         yield from (partial(_with_noise, share) for share in (USUAL_NOISE, 0.1))
         return
     survey = network.survey
-    if survey.anchors.sum() >= survey.dim and not survey.levelled.all():
-        anchors = survey.known[survey.anchors]
-        if np.abs(survey.mirrored(anchors) - anchors).mean() < 0.3 * network.reach:
-            yield from (partial(one_sided, side) for side in (1, -1) if survey.dim == 3)
-            yield _mirrored
+    if _has_flat_anchors(network):
+        yield from (partial(one_sided, side) for side in (1, -1) if survey.dim == 3)
+        yield _mirrored
     multi_hop = is_multi_hop(network.graph, network.ranges)
     for trial in range(1, 9):
         if not multi_hop:
@@ -52,9 +50,20 @@ def turns(network: Network, hinges: list[Hinge]) -> Iterator[Callable[[Verdict],
     """Each hinge turned. Anchors hold both ends of a stretch, so it turns on two hinges at once."""
     hinges = sorted(hinges[:MOST_HINGES], key=lambda hinge: hinge.cut)
     yield from (partial(_turned, [hinge]) for hinge in hinges)
-    if hinges and network.survey.anchors.sum() > 1:
-        yield _mirrored
+    if network.survey.anchors.sum() > 1:
         yield from (partial(_turned, pair) for pair in pairwise(hinges))
+    if hinges and _has_flat_anchors(network):
+        yield _mirrored
+        yield from (partial(_turned_over, hinge) for hinge in hinges)
+
+
+def _has_flat_anchors(network: Network) -> bool:
+    """Whether they lie so nearly in a line or plane that they hardly resist a mirror image."""
+    survey = network.survey
+    if survey.anchors.sum() < survey.dim or survey.levelled.all():
+        return False
+    anchors = survey.known[survey.anchors]
+    return bool(np.abs(survey.mirrored(anchors) - anchors).mean() < 0.3 * network.reach)
 
 
 def one_sided(side: int, best: Verdict) -> Verdict:
@@ -101,6 +110,11 @@ def _turned(hinges: Sequence[Hinge], best: Verdict) -> Verdict:
     for hinge in hinges:
         points = hinge.mirrored(points, hinge.beyond)
     return reshaped(points, best)
+
+
+def _turned_over(hinge: Hinge, best: Verdict) -> Verdict:
+    """Turn the hinge's other side than the one that the anchors chose."""
+    return _mirrored(_turned([hinge], best))
 
 
 def _with_noise(share: float, best: Verdict) -> Verdict:

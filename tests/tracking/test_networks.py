@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from benchmarks import networks
 from benchmarks.scenes import ROOM, SHORE, bay, epochs, measure, play, score, wander
 from fieldfix import Tracker, locate
 from fieldfix.solvers.localization.frame import align
@@ -206,3 +207,14 @@ def test_a_network_under_a_flat_ceiling_lacks_only_its_heights(low, high):
     flags, settled = np.concatenate([track.outliers for track in tracks]), scene.times > 2
     assert flags[scene.wild & settled].mean() > 0.85
     assert flags[~scene.wild & settled].mean() < 0.005
+
+
+def test_a_disputed_stretch_of_a_corridor_is_not_placed_unchecked_later():
+    rng = np.random.default_rng(28)
+    points = networks.corridor(rng, 40, 100, 4)
+    tracker = Tracker(anchors=dict(enumerate(points[:5])))
+    for time in range(3):
+        sample = networks.measure(rng, points, radio_range=20, outliers=0.1, noise=0.1)
+        wrong = networks.misplaced(tracker.update(time, sample.pairs, sample.ranges), points, 5)
+        assert len(wrong) > 20
+        assert not wrong.any()

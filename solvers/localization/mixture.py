@@ -47,6 +47,16 @@ class Mixture:
         good, blocked, wild = self.densities(residuals)
         return good / (good + blocked + wild)
 
+    def weights_unseen(self, residuals: Floats, blur: Floats) -> Floats:
+        """`weights` for residuals of a fit without each range, `blur` times as noisy as a range."""
+        width = blur * self.noise
+        good = self.densities(residuals / blur)[0] / blur
+        excess = max(self.excess, 3 * self.noise) + width
+        long = (1 + np.tanh(0.8 * (residuals - self.noise) / width)) / 2
+        blocked = self.blocked / excess * long * np.exp(-np.maximum(residuals, 0) / excess)
+        weights: Floats = good / (good + blocked + self.wild / self.span)
+        return weights
+
     def log_density(self, residuals: Floats) -> Floats:
         good, blocked, wild = self.densities(residuals)
         return np.log(good + blocked + wild)

@@ -84,7 +84,7 @@ class Normal:
         Past DENSE_INVERSE unknowns it is sampled, and standard deviations are good to 5%.
         """
         if not self._coupled:
-            return self._inverse_blocks
+            return self.inverse_blocks
         shape = self.precision.shape
         if self.precision.size <= DENSE_INVERSE:
             root = np.linalg.inv(np.linalg.cholesky(self._dense)).T
@@ -113,11 +113,11 @@ class Normal:
         return self.blocks + self.precision.T[:, :, None] * np.eye(len(self.precision))
 
     @cached_property
-    def _inverse_blocks(self) -> Floats:
+    def inverse_blocks(self) -> Floats:
         return np.asarray(np.linalg.inv(self._diagonal), float)
 
     def _solve_blocks(self, right: Floats) -> Floats:
-        step: Floats = np.einsum("nij,jn->in", self._inverse_blocks, right)
+        step: Floats = np.einsum("nij,jn->in", self.inverse_blocks, right)
         return step
 
     def _half(self) -> tuple[Floats, Indices, Indices]:

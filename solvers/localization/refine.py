@@ -8,6 +8,7 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.frame import rigid_motions
 from fieldfix.solvers.localization.graph import norms
+from fieldfix.solvers.localization.misjudgement import misjudgement
 from fieldfix.solvers.localization.mixture import Mixture
 from fieldfix.solvers.localization.network import Network
 from fieldfix.solvers.localization.normal import Inverse, Normal
@@ -66,6 +67,7 @@ class Solution:
         if placed.any() and not survey.anchors.any():
             gauge = rigid_motions(self.positions, upright=bool(survey.levelled.any()))
         blocks = normal.covariance(gauge, placed) * noise**2
+        blocks += misjudgement(self.network, self.positions, self.mixture, normal)
         free = survey.std > 0
         return np.where(placed[:, None, None], blocks * free[:, None] * free[:, :, None], np.nan)
 

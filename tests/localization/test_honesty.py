@@ -224,6 +224,17 @@ def test_nothing_beyond_a_narrow_place_is_mirrored(seed, layout, conditions, anc
     assert not wrong.any()
 
 
+def test_ellipses_allow_for_blocked_paths_that_pass_as_good(rng):
+    distances = []
+    for _ in range(10):
+        points = np.vstack([HALL, [[10, 0], [10, 15]], rng.uniform(0, [20, 15], (60, 2))])
+        sample = measure(rng, points, pairs=star(6, 60), noise=0.1)
+        excess = rng.exponential(1, len(sample.ranges)) * (rng.random(len(sample.ranges)) < 0.3)
+        fix = locate(sample.pairs, sample.ranges + excess, anchors=first(points, 6))
+        distances.extend(squared_errors(fix, points))
+    assert np.mean(np.array(distances) < 5.99) > 0.89
+
+
 def test_peers_do_not_make_a_mirrored_height_look_sure():
     for rng in map(np.random.default_rng, range(20)):
         points = rng.random((20, 3)) * [30, 20, 4]

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from math import inf
 from operator import attrgetter
 from pathlib import Path
@@ -21,6 +21,7 @@ from fieldfix.runtime.log.reader import log_span, read_backward, read_log
 from fieldfix.runtime.replay import logged, ticked
 from fieldfix.runtime.site import load_site
 from fieldfix.runtime.store import Store
+from fieldfix.runtime.survey import Survey
 
 
 class Recording:
@@ -72,6 +73,14 @@ class Recording:
             if isinstance(record, Arrival) and record.time >= since
         )
         return ticked(engine, arrivals)
+
+    def doubts(self, survey: Survey) -> Iterator[str]:
+        """What suggests that a table is not read as it was meant."""
+        if not self._rows:
+            return
+        if len(self._rows) == 1 and self._rows[0].readings[0].time is None:
+            yield f"{self.path} has no column named time, so all its readings are of one moment"
+        yield from survey.unit_warnings(chain.from_iterable(row.readings for row in self._rows))
 
     def _last_settings(self) -> Configure:
         found = (record for record in read_backward(self.path) if isinstance(record, Configure))

@@ -11,7 +11,7 @@ from fieldfix.drivers.units import UNITS, canonical
 ROLES = {
     role: (role, *others.split())
     for role, others in {
-        "time": "timestamp time_stamp datetime date_time epoch unix_time zeit",
+        "time": "timestamp time_stamp datetime date_time epoch unix_time utc zeit uhrzeit",
         "date": "datum",
         "a": "node_a node1 node_1 from src tx initiator tag tag_id source node",
         "b": "node_b node2 node_2 to dst rx responder anchor anchor_id target neighbour neighbor",

@@ -2,10 +2,13 @@
 
 import logging
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from fieldfix.drivers.files.header import Column
 from fieldfix.drivers.files.table import Table, read_table
+from fieldfix.drivers.units import convert, converts
 
 log = logging.getLogger(__name__)
 
@@ -14,9 +17,24 @@ log = logging.getLogger(__name__)
 class Nodes:
     positions: dict[str, tuple[float, ...]]  # metres; or longitude, latitude and perhaps height
     geographic: bool
-    std: dict[str, float]  # of the position, in metres
-    accuracy: dict[str, float]  # of the node's sensor, as a standard deviation
-    offset: dict[str, float]  # what the node reads too much
+    table: Table
+
+    def amounts(self, role: str, unit: str | None) -> dict[str, float]:
+        """Each node's `std` of position, sensor `accuracy` or `offset`, in `unit`."""
+        table, column = self.table, self.table.find(role)
+        if column is None:
+            return {}
+        scale = 1.0
+        if column.unit and unit:
+            if not converts(column.unit, unit):
+                raise table.header_error(column, f"is in {column.unit!r}, and not in {unit!r}")
+            scale = convert(1.0, column.unit, unit) - convert(0.0, column.unit, unit)
+        numbers = table.numbers(column)
+        for row, number in enumerate(numbers):
+            if number < 0 and role != "offset":
+                raise table.error(row, f"{role} {number:g} is negative")
+        names = table.names(*table.find_all("node"))
+        return {name: n * scale for name, n in zip(names, numbers, strict=True) if n == n}
 
 
 def read_nodes(path: Path, prefer_lonlat: bool = False) -> Nodes:
@@ -46,14 +64,13 @@ def read_nodes(path: Path, prefer_lonlat: bool = False) -> Nodes:
             positions[name] = tuple(position)
     if not positions:
         raise ValueError(f"{path}: no node has a position")
-    extras = (_extra(table, names, role) for role in ("std", "accuracy", "offset"))
-    return Nodes(positions, geographic, *extras)
+    return Nodes(positions, geographic, table)
 
 
 def read_axes(table: Table, geographic: bool) -> list[list[float]]:
     """Two columns of coordinates, and the height if any row has one; NaN where missing."""
     if geographic:
-        axes = [table.numbers(column) for column in table.find_all("lon", "lat")]
+        axes = [_degrees(table, column) for column in table.find_all("lon", "lat")]
         for row, (lon, lat) in enumerate(zip(*axes, strict=True)):
             if lon < -180 or lon > 360 or abs(lat) > 90:
                 cause = f"longitude {lon:g}, latitude {lat:g} is not on Earth; are they swapped?"
@@ -64,12 +81,8 @@ def read_axes(table: Table, geographic: bool) -> list[list[float]]:
     return axes + [z for z in heights if not all(map(math.isnan, z))]
 
 
-def _extra(table: Table, names: list[str], role: str) -> dict[str, float]:
-    column = table.find(role)
-    if column is None:
-        return {}
-    numbers = table.lengths(column) if role == "std" else table.numbers(column)
-    for row, number in enumerate(numbers):
-        if number < 0 and role != "offset":
-            raise table.error(row, f"{role} {number:g} is negative")
-    return {name: number for name, number in zip(names, numbers, strict=True) if number == number}
+def _degrees(table: Table, column: Column) -> list[float]:
+    """East and north. Under a header such as `longitude (°W)`, the sign may be left out."""
+    degrees = table.numbers(column)
+    reverse = re.search(r"(?<![a-z])(deg)?(w|west|s|south)\Z", column.unit or "", re.I)
+    return [-each for each in degrees] if reverse and any(d > 0 for d in degrees) else degrees

@@ -103,6 +103,8 @@ def restore(text: str) -> str:
 def csv_rows(path: Path, header: Sequence[str]) -> Iterator[Callable[[Rows], None]]:
     """Give a function that adds rows to a CSV file. NaN and None become empty cells."""
     _refuse_workbook(path)
+    if path.suffix.lower() in (*GEOJSON, ".nc", ".npz", ".toml", ".mcap"):
+        raise ValueError(f"{path}: this output is a CSV table; end its name in .csv")
     with atomic(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
 

@@ -13,6 +13,7 @@ from fieldfix.drivers.files.sheet import NoHeaderError, read_sheet
 from fieldfix.drivers.files.table import Table, read_table
 from fieldfix.drivers.files.values import TRUE, quantity_columns, quantity_names, trusted_rows
 from fieldfix.drivers.readings import Position, Range, Reading, Signal, Value
+from fieldfix.drivers.units import convert, converts
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def _is_header(has: set[str]) -> bool:
 
 def _links(table: Table) -> Iterator[Slots]:
     ends = table.find_all("a", "b")
-    ranges = [table.lengths(column) for column in table.find_all("range") if ends]
+    ranges = [_metres(table, column) for column in table.find_all("range") if ends]
     signals = [table.numbers(column) for column in table.find_all("rssi") if ends]
     if ranges and signals and any(r + s == r + s for r, s in zip(*ranges, *signals, strict=True)):
         signals = []  # beside a range, the strength only describes that range
@@ -74,6 +75,19 @@ def _links(table: Table) -> Iterator[Slots]:
         for numbers in found:
             a, b = (table.ids(end, numbers) for end in ends)
             yield [kind(i, j, n) if n == n else None for i, j, n in zip(a, b, numbers, strict=True)]
+
+
+def _metres(table: Table, column: Column) -> list[float]:
+    """A row's own unit comes before the header's, as for sensor values."""
+    ranges = table.lengths(column)
+    if stated := table.find("unit"):
+        rows = zip(table.names(stated), table.numbers(column), strict=True)
+        for row, (unit, number) in enumerate(rows):
+            if unit and number == number:
+                if not converts(unit, "m"):
+                    raise table.error(row, f"the unit {unit!r} is not a known unit of length")
+                ranges[row] = round(convert(number, unit, "m"), 12)
+    return ranges
 
 
 def _positions(table: Table) -> Iterator[Slots]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 from fieldfix.drivers.files import times
@@ -77,6 +77,10 @@ class Table:
         line, _ = next(islice(self.sheet.rows(), row + self._first_row, None))
         return ValueError(f"{self.path}, line {line}: {cause}")
 
+    def header_error(self, column: Column, cause: str) -> ValueError:
+        line = self.sheet.header_line
+        return ValueError(f"{self.path}, line {line}: column {column.title!r} {cause}")
+
     def titles(self, columns: list[Column]) -> list[str]:
         """The columns' names as ids: as written, less a unit in brackets."""
         written = (self.sheet.header[column.place].strip() for column in columns)
@@ -124,49 +128,53 @@ class Table:
         try:
             metres = convert(1.0, column.unit or "m", "m")
         except ValueError:
-            raise ValueError(
-                f"{self.path}, line {self.sheet.header_line}: column {column.title!r} is in"
-                f" {column.unit!r}, which is not a known unit of length"
-            ) from None
+            cause = f"is in {column.unit!r}, which is not a known unit of length"
+            raise self.header_error(column, cause) from None
         numbers = self.numbers(column)
         return numbers if metres == 1 else [round(number * metres, 12) for number in numbers]
 
     def time_columns(self) -> list[Column]:
-        """One column, a date and a time, or year, month, day and so on."""
-        if self.find_all("year", "month"):
-            calendar = list(filter(None, map(self.find, CALENDAR)))
-            if not self.find("time") and not self.find("date"):
-                return calendar
-        return list(filter(None, map(self.find, ("date", "time"))))
+        """A time; or a date, or year, month and day, with a time or hour, minute and second."""
+        return list(chain(*self._day_and_clock()))
 
     def times(self) -> list[float] | None:
         """Seconds, since 1970 if the file gives dates; NaN where missing."""
-        columns = self.time_columns()
-        if not columns:
+        day, clock = self._day_and_clock()
+        if not day and not clock:
             return None
-        if columns[0].key == "year":
-            return self._calendar_times(columns)
-        column = columns[-1]
-        cells = self.cells(column)
-        hint = " ".join(c.unit for c in columns if c.unit)
-        if times.are_numbers(cells):
-            seconds = times.from_numbers(self.numbers(column), column.unit, "dat" in column.key)
-            if len(columns) == 2 and not any(t > times.DATED_FROM for t in seconds):
-                raise self.error(0, f"{column.title} must be hh:mm[:ss] beside a column of dates")
-            return seconds
-        if len(columns) == 2 and any(re.match(r"\s*\d\d?:", cell) for cell in cells[:100]):
-            days = self.cells(columns[0])
-            cells = [f"{day} {clock}".strip() for day, clock in zip(days, cells, strict=True)]
+        column = (clock or day)[0]
+        cells = self._joined(clock or day)
+        if day and clock:
+            cells = times.beside_days(self._joined(day), cells)
         with self._blaming(column, cells):
-            return times.from_dates(cells, hint)
+            if not times.are_numbers(cells):
+                return times.from_dates(cells, " ".join(c.unit for c in day + clock if c.unit))
+            seconds = times.from_numbers(self.numbers(column), column.unit, "dat" in column.key)
+        if day and clock and not any(t > times.DATED_FROM for t in seconds):
+            raise self.error(0, f"{column.title} must be hh:mm[:ss] beside a column of dates")
+        return seconds
 
-    def _calendar_times(self, columns: list[Column]) -> list[float]:
-        parts = {column.key: self.numbers(column) for column in columns}
-        whole = [parts.get(key, [float(key == "day")] * self.length) for key in CALENDAR]
-        layout = "{:04.0f}-{:02.0f}-{:02.0f} {:02.0f}:{:02.0f}:{:06.3f}"
-        cells = list(map(layout.format, *whole))
-        with self._blaming(columns[0]._replace(title="the date"), cells):
-            return times.from_dates(cells)
+    def _day_and_clock(self) -> tuple[list[Column], list[Column]]:
+        day = self.find_all("date") or self._parts(CALENDAR[:3], least=2)
+        if (clock := self.find_all("time")) or not day or not self.find("hour"):
+            return day, clock
+        return day, [] if times.has_clocks(self.cells(day[0])) else self._parts(CALENDAR[3:], 1)
+
+    def _parts(self, keys: tuple[str, ...], least: int) -> list[Column]:
+        found = list(takewhile(bool, (self.find_all(key) for key in keys)))
+        return list(chain(*found)) if len(found) >= least else []
+
+    def _joined(self, columns: list[Column]) -> list[str]:
+        """Year, month and day as a date, or hour, minute and second as a time of day."""
+        cells = self.cells(columns[0])
+        if columns[0].key == "year":
+            layout, filler = "{:04.0f}-{:02.0f}-{:02.0f}", 1.0
+        elif columns[0].key == "hour" and times.are_numbers(cells):
+            layout, filler = "{:02.0f}:{:02.0f}:{:06.3f}", 0.0
+        else:
+            return cells
+        parts = [*map(self.numbers, columns), *[[filler] * self.length] * (3 - len(columns))]
+        return list(map(layout.format, *parts))
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
@@ -176,6 +184,8 @@ class Table:
     def _blaming(self, column: Column, cells: list[str]) -> Iterator[None]:
         try:
             yield
+        except times.UnitError as error:
+            raise self.header_error(column, f"is in {error.unit!r}, {error}") from None
         except CellError as error:
             title = column.title if column.title.isprintable() else repr(column.title)
             cause = f"{title or f'column {column.place + 1}'} {error.cell[:60]!r} {error}"

@@ -16,10 +16,21 @@ SERIAL_1970 = 25_569  # that date as a spreadsheet's day number
 _COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))(\d{4}|\d{6})?")
 _NUMBER = re.compile(r"[+-]?[\d.,\s]+(e[+-]?\d+)?", re.I)
 _CLOCK = re.compile(r"(\d{1,2}):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?(?:\s*([ap])\.?m\b\.?)?", re.I)
-_NUMERIC_DATE = re.compile(r"(?<![\d./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?\d\d")
+_TIME_OF_DAY = re.compile(r"\s*\d+(:|\.\d\d\.\d\d(,\d+)?\s*\Z)")
+_NUMERIC_DATE = re.compile(r"(?<![\d./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d\d+)")
+_ZONE_NAME = re.compile(r"\b(?!GMT|UT\b)[A-Z]{1,4}T\b")
 _ZONE_PREFIX = re.compile(r"(?:UTC|GMT)\s*(?=[+-])", re.I)
+_REMEDY = "add (DD/MM/YYYY) or (MM/DD/YYYY) to the column's name, or write dates as YYYY-MM-DD"
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
+
+
+class UnitError(ValueError):
+    """What the header says of the times cannot be followed. The table adds the file and column."""
+
+    def __init__(self, unit: str, cause: str) -> None:
+        super().__init__(cause)
+        self.unit = unit
 
 
 def are_numbers(cells: Sequence[str]) -> bool:
@@ -33,20 +44,50 @@ def are_numbers(cells: Sequence[str]) -> bool:
 
 def from_numbers(numbers: list[float], unit: str | None, named_date: bool) -> list[float]:
     """Seconds, unless the header, the size or the fractions show another unit."""
-    if unit and unit.lower() in ("d", "day", "days"):
+    step, _, origin = (unit or "").partition(" since ")
+    step = step.lower()
+    if step in ("d", "day", "days"):
         scale = float(DAY)
-    elif unit and converts(unit.lower(), "s"):
-        scale = convert(1.0, unit.lower(), "s")
+    elif converts(step, "s"):
+        scale = convert(1.0, step, "s")
     else:
         known = [number for number in numbers if number == number] or [0.0]
         low, high = min(known), max(known)
         if low > 3_000 and high < 80_000 and (named_date or _count_days(known)):
             return [round((day - SERIAL_1970) * DAY, 3) for day in numbers]
+        if unit and low < DATED_FROM and not re.match("utc|gmt|unix|epoch", step):
+            raise UnitError(unit, "which is not a known unit of time")
         scale = 1e-9 if low > 1e17 else 1e-6 if low > 1e14 else 1e-3 if low > 1e11 else 1.0
     if scale < 1:
         per_second = round(1 / scale)
-        return [number / per_second for number in numbers]
-    return numbers if scale == 1 else [number * scale for number in numbers]
+        numbers = [number / per_second for number in numbers]
+    elif scale > 1:
+        numbers = [number * scale for number in numbers]
+    if not origin[:1].isdigit():  # none, or one such as "boot"
+        return numbers
+    try:
+        (start,) = from_dates([origin])
+    except CellError as error:
+        raise UnitError(f"{step} since {origin}", f"whose start {error}") from None
+    return [start + number for number in numbers]
+
+
+def beside_days(days: list[str], clocks: list[str]) -> list[str]:
+    """Each day with its time of day; or the second column alone, if it holds more than that."""
+    if not any(map(_TIME_OF_DAY.match, clocks[:100])):
+        return clocks
+    if ":" not in "".join(clocks[:100]):
+        clocks = [clock.replace(".", ":", 2) for clock in clocks]
+    parts = {day: _CLOCK.split(day, 1) for day in set(days)}
+    layouts = {day: (p[0].removesuffix("T"), p[-1] if p[1:] else "") for day, p in parts.items()}
+    rows = zip(map(layouts.__getitem__, days), clocks, strict=True)
+    return [f"{day.strip()} {clock}{zone}".strip() for (day, zone), clock in rows]
+
+
+def has_clocks(days: list[str]) -> bool:
+    """Whether any of these dates has a time of day other than midnight."""
+    clocks = filter(None, map(_CLOCK.search, days[:100]))
+    return any(re.search("[1-9]", clock[0]) for clock in clocks)
 
 
 def _count_days(numbers: list[float]) -> bool:
@@ -63,6 +104,8 @@ def from_dates(cells: Sequence[str], hint: str | None = None) -> list[float]:
     if offset:
         shift = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         local_epoch += shift if offset[1] == "+" else -shift
+    elif zone := _ZONE_NAME.search(hint or ""):
+        raise UnitError(zone[0], "which is a zone's name; write an offset such as (UTC+01:00)")
 
     def seconds(moment: datetime) -> float:
         return (moment - (_EPOCH_UTC if moment.tzinfo else local_epoch)).total_seconds()
@@ -118,17 +161,17 @@ def _day_first(days: dict[str, str], hint: str) -> bool:
     if order := re.match(r"(d|m)\1?[./-][dm]", hint, re.I):
         return order[1] in "dD"
     numeric = {cell: match for day, cell in days.items() if (match := _NUMERIC_DATE.search(day))}
+    short = {cell: m for cell, m in numeric.items() if len(m[4]) == 2 and m[2] != "."}
+    firsts, lasts = ({m[part] for m in short.values()} for part in (1, 4))
+    if len(lasts) > len(firsts) or any(m[2] == "-" for m in short.values()):
+        raise CellError(list(short)[-1], f"may have the year first or last; {_REMEDY}")
     day_first = [cell for cell, m in numeric.items() if int(m[1]) > 12 or m[2] == "."]
     month_first = [cell for cell, m in numeric.items() if int(m[3]) > 12]
     if day_first and month_first:
         raise CellError(month_first[-1], f"has the month first, but {day_first[-1]!r} the day")
     unclear = [cell for cell, m in numeric.items() if int(m[1]) != int(m[3])]
     if unclear and not day_first and not month_first:
-        raise CellError(
-            unclear[-1],
-            "may have the day or the month first; add (DD/MM/YYYY) or (MM/DD/YYYY) to the"
-            " column's name, or write dates as YYYY-MM-DD",
-        )
+        raise CellError(unclear[-1], f"may have the day or the month first; {_REMEDY}")
     return bool(day_first)
 
 

@@ -38,7 +38,7 @@ class Moment(click.ParamType):  # type: ignore[type-arg]
     def convert(self, value: Any, param: Any, ctx: Any) -> float:
         if isinstance(value, float):
             return value
-        if re.fullmatch(r"([^\d.]*|\d\d?\W)(18|19|20|21)\d\d([-/]\d\d?)?", value):
+        if re.fullmatch(r"([^\d.]*|\d\d?\W)(18|19|20|21)\d\d([-/]\d\d?)?|\d\d?:[\d:.]+", value):
             self.fail(f"{value!r} needs a day, as in 2024-01-31; seconds need a point", param, ctx)
         try:
             if are_numbers([value]):

@@ -23,7 +23,7 @@ from fieldfix.cli.paths import EXISTING, FILE, OUTPUT
     show_default=True,
     help="Least seconds between two frames of --fields.",
 )
-@click.option("--speed", type=click.FloatRange(0, min_open=True), help="Pace it; 1 is real time.")
+@click.option("--speed", type=click.FloatRange(0.001), help="Pace it; 1 is real time.")
 @click.option("--serve", is_flag=True, help="Play it to viewers on a loopback port until EOF.")
 def replay(
     log: Path,
@@ -79,5 +79,5 @@ def replay(
                     time.sleep(max(due - time.monotonic(), 0))
                 for write in writers:
                     write(engine)
-    for line in results.summary(engine):
+    for line in (*recording.doubts(engine.survey), *results.summary(engine)):
         click.echo(line, err=True)

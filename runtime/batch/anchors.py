@@ -1,5 +1,6 @@
 """A site's layout from a site file or a log, and a table of anchors."""
 
+import logging
 from pathlib import Path
 
 import msgspec
@@ -8,6 +9,11 @@ from fieldfix.drivers.files.nodes import read_nodes
 from fieldfix.runtime.batch.recordings import logged_layout
 from fieldfix.runtime.layout import Layout
 from fieldfix.runtime.site import load_site
+
+log = logging.getLogger(__name__)
+
+# Each may be of the ground or of the anchor, and a depth may have either sign.
+VERTICAL = ("alt", "altitude", "elev", "elevation", "depth", "h")
 
 
 def load_layout(
@@ -25,7 +31,11 @@ def with_anchors(layout: Layout, path: Path) -> Layout:
     table = read_nodes(path, prefer_lonlat=layout.geographic)
     plain = msgspec.to_builtins(layout) | {"anchors": table.positions}
     plain.setdefault("site", {})["frame"] = "geographic" if table.geographic else "local"
-    for setting, column in (("std", table.std), ("offset", table.offset)):
+    flat = all(len(point) == 2 for point in table.positions.values())
+    if flat and (heights := [c.title for c in table.table.columns if c.key in VERTICAL]):
+        log.warning("%s: %r is not used; to solve in 3D, give z, upwards", path, heights[0])
+    for setting in ("std", "offset"):
+        column = table.amounts(setting, "m")
         for name in table.positions.keys() & column:
             if column[name]:
                 plain.setdefault("nodes", {}).setdefault(name, {})[setting] = column[name]

@@ -137,7 +137,10 @@ def _costs(path: Path, sites: Candidates) -> Floats:
         if len(wrong := np.flatnonzero(np.isnan(points).any(axis=1))):
             raise table.error(int(wrong[0]), "the position is missing")
         return costs[_nearest(sites, convert(points, Frame(geographic), sites.frame, path))]
-    rows = {name: row for row, name in enumerate(table.names(*table.find_all("node")))}
+    rows: dict[str, int] = {}
+    for row, name in enumerate(table.names(*table.find_all("node"))):
+        if costs[rows.setdefault(name, row)] != costs[row]:
+            raise table.error(row, f"{name!r} has two different costs")
     if sites.names is None:
         raise ValueError(f"{path}: needs positions, since the history names no stations")
     if lacking := {*sites.names.tolist()} - rows.keys():

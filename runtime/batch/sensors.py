@@ -57,7 +57,10 @@ def join(stored: Stored, history: History, frame: Frame, nodes: Path | None) -> 
     names, shape = history.names.tolist(), history.values.shape
     quantity, unit = model.quantity or history.quantity or "value", model.unit or history.unit
     readings = in_unit(history.values.astype(float), history.unit, unit, quantity)
-    offsets, accuracy, stds = (table.offset, table.accuracy, table.std) if table else ({}, {}, {})
+    offsets, accuracy, stds = (
+        table.amounts(*column) if table else {}
+        for column in (("offset", unit), ("accuracy", unit), ("std", "m"))
+    )
     at, covered = history.tracks, np.ones(shape, bool)
     if at is not None:
         covered = model.covers(at.reshape(-1, 2)).reshape(shape)

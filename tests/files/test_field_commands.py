@@ -269,6 +269,8 @@ def test_selection_on_the_command_line(succeed):
         ("plan h.npz -n 3 -o x.npz --start 01/02/2024", "day or the month first"),
         ("plan h.npz -n 3 -o x.npz --start 2023", "needs a day"),
         ("plan h.npz -n 3 -o x.npz --end 2023-11", "needs a day"),
+        ("plan h.npz -n 3 -o x.npz --start 10:00", "needs a day"),
+        ("plan h.npz -n 3 -o x.npz --costs twice.csv", "line 3: 'A' has two different costs"),
         ("plan blank.csv -n 1 -o x.npz", "blank.csv: holds no values"),
         ("plan h.npz -n 3 -o x.npz --keep far.csv", "far.csv: S1 is off the"),
         ("plan h.npz -n 3 -o x.npz --keep gps.csv", "needs a site origin"),
@@ -294,12 +296,19 @@ def test_refusals(refuse, planned, line, message):
     save_readings(readings(planned))
     save("far.csv", "node,x,y\nS1,500,0\n")
     save("blank.csv", "time,node,value,x,y\n1,A,,0,0\n2,A,-9999,0,0\n")
+    save("twice.csv", "node,cost\nA,1\nA,2\n")
     save("gps.csv", "node,lon,lat\nS1,10,60\n")
     save("strangers.csv", "time,node,value\n1,Z,15\n")
     save("kelvin.csv", "time,s1,s2,s3\n1,288,289,287\n")
     save("hpa.csv", "time,node,value (hPa)\n1,S1,1013\n")
     save("salt.csv", "time,node,salinity\n1,S1,15\n")
     assert message in refuse(line)
+
+
+def test_averaging_for_want_of_times_is_said(succeed, planned, caplog):
+    save_rows("r.csv", "tick,node,quantity,value", readings(planned))
+    succeed("reconstruct m.npz r.csv -o f.csv")
+    assert "no column named time" in caplog.text
 
 
 def test_a_model_is_no_history_and_a_period_runs_forward(refuse, planned):

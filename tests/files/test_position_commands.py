@@ -66,6 +66,32 @@ def test_locate_names_a_misplaced_anchor(succeed):
     assert "Anchor T5 may not be where" in succeed("locate ranges.csv --anchors anchors.csv")
 
 
+@pytest.mark.parametrize("command", ["locate", "replay"])
+@pytest.mark.parametrize("scale", [1, 100, 0.01])
+def test_ranges_in_an_unstated_unit_are_named_as_the_cause(succeed, caplog, command, scale):
+    save_rows("ranges.csv", "a,b,range", [(a, b, r * scale) for a, b, r in ranges()])
+    said = succeed(f"{command} ranges.csv --anchors anchors.csv -o out.csv") + caplog.text
+    assert ("give its unit in the header" in said) == (scale != 1)
+
+
+def test_columns_that_were_not_understood_are_named(succeed, caplog):
+    save_rows("ranges.csv", "a,b,range,tick", [(*row, n) for n, row in enumerate(ranges())])
+    save_rows("anchors.csv", "node,x,y,Depth (m)", [(n, *at, 9) for n, at in ANCHORS.items()])
+    assert "no column named time" in succeed("replay ranges.csv --anchors anchors.csv -o out.csv")
+    assert "'Depth' is not used" in caplog.text
+
+
+def test_an_offset_in_centimetres(succeed):
+    save_rows("ranges.csv", "a,b,range", ranges(offsets=dict.fromkeys(ANCHORS, 0.4)))
+    save_rows("anchors.csv", "node,x,y,offset_cm", [(n, *at, 40) for n, at in ANCHORS.items()])
+    succeed("locate ranges.csv --anchors anchors.csv -o out.csv")
+    assert_placed()
+
+
+def test_a_table_is_not_written_under_the_name_of_another_format(refuse):
+    assert "end its name in .csv" in refuse("replay ranges.csv --anchors anchors.csv -o t.geojson")
+
+
 def test_locate_a_matrix_with_no_anchors(succeed):
     rows = [(a, *(dist(TAGS[a], at) for at in TAGS.values())) for a in TAGS]
     save_rows("m.csv", ",".join(["", *TAGS]), rows)

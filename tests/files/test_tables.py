@@ -63,6 +63,7 @@ def test_one_accented_id_reads_the_same_in_any_table(encoding, rows_above):
         "time_ms,a,b,range_mm\n500,0837,Bøje,1234500\n1500,0E15,Bøje,7250\n",
         "Time [s],a,b,Range (cm)\n0.5,0837,Bøje,123450\n1.5,0E15,Bøje,725\n",
         "time,a,b,range\nms,,,cm\n500,0837,Bøje,123450\n1500,0E15,Bøje,725\n",
+        "time (ms since boot),a,b,range,unit\n500,0837,Bøje,123450,cm\n1500,0E15,Bøje,7.25,\n",
         "time,a,b,range,range_min,rssi,id\n.5,0837,Bøje,1234.5,1,-60,1\n1.5,0E15,Bøje,7.25,1,-70,2",
     ],
 )
@@ -87,6 +88,10 @@ def test_saved_another_way(text):
         ("time,a,b,range\n1,A,B,1\n,A,B,1\n", "line 3: the time is missing"),
         ("a,b,range,Range\nA,B,1,2\n", "two columns are named 'range'"),
         ("a,b,range (ns)\nA,B,1\n", "'ns', which is not a known unit of length"),
+        ("a,b,range,unit\nA,B,1,ns\n", "line 2: the unit 'ns' is not a known unit of length"),
+        ("time (ticks),a,b,range\n1,A,B,1\n", "'ticks', which is not a known unit of time"),
+        ("time (CET),a,b,range\n2024-03-15 13:00,A,B,1\n", "'CET', which is a zone's name"),
+        ("date,hour,a,b,range\n2024-03-15,1200,A,B,1\n", "line 2: hour"),
         ('a,b,range,note\nA,B,1,"oops\nA,C,2,\n', "is a quote left open"),
         ("a,b,range\nA,\x1b[31m,1\n", "control character"),
         (f"a,b,range\nA,{'B' * 200},1\n", "longer than 128"),
@@ -155,6 +160,8 @@ def test_the_header_or_another_row_settles_the_order_of_a_date():
         (["2024-03-15 12:00 CST"], "zone name CST"),
         (["2024-03-15", "soon"], "line 3: time 'soon' is not a date"),
         (["2024-02-30"], "is not a date"),
+        (["24-03-15 12:00"], "may have the year first or last"),
+        (["24/03/15", "24/03/16"], "may have the year first or last"),
         (["15 Mar"], "is not a full date"),
     ],
 )
@@ -171,6 +178,29 @@ def test_times_in_other_forms():
     assert times("15.03.2024;12:00", title="Date;Time") == [NOON]
     assert times("2024;3;15;12", title="year;month;day;hour") == [NOON]
     assert times("2024-03-15 04:00", title="Date Time, GMT-08:00") == [NOON]
+
+
+@pytest.mark.parametrize(
+    ("title", "cells"),
+    [
+        ("date;hour", "2024-03-15;12"),
+        ("date;hour;minute;second", "15/03/24;12;0;0"),
+        ("date;hour", "2024-03-15;12:00"),
+        ("date;hour", "2024-03-15 12:00;12"),
+        ("date;time", "2024-03-15 00:00:00;12:00"),
+        ("date;time", "2024-03-15;1710504000"),
+        ("Datum;Uhrzeit", "15.03.2024;12.00.00"),
+        ("year;month;day;time", "2024;3;15;12:00"),
+        ("year;month;time", "2024;3;2024-03-15 12:00"),
+        ("time (days since 1950-01-01)", "27102.5"),
+        ("time [hours since 2024-03-15T01:00:00+01:00]", "12"),
+        ("time (DD-MM-YY)", "15-03-24 12:00"),
+        ("time (local)", "1710504000"),
+        ("UTC", "2024-03-15 12:00:00 UTC"),
+    ],
+)
+def test_the_header_says_how_to_read_a_time(title, cells):
+    assert times(cells, title=title) == [NOON]
 
 
 def test_other_kinds_of_reading():
@@ -205,10 +235,30 @@ def test_a_square_matrix(text, names):
 def test_nodes(caplog):
     nodes = read_nodes(save("n.csv", "Name;X (cm);Y (cm);z;std;offset\n01;150;0;2,5;0,1;\n#2;;;\n"))
     assert (nodes.positions, nodes.geographic) == ({"01": (1.5, 0, 2.5)}, False)
-    assert (nodes.std, nodes.offset) == ({"01": 0.1}, {})
+    assert (nodes.amounts("std", "m"), nodes.amounts("offset", "m")) == ({"01": 0.1}, {})
     assert "'#2' has no position" in caplog.text
     nodes = read_nodes(save("n.csv", "station,Latitude,Longitude,z\nA,60,-5,\n"))
     assert (nodes.positions, nodes.geographic) == ({"A": (-5, 60)}, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "node,Longitude (°W),Latitude (deg S)\nA,5,60\n",
+        "node,lon (degrees_west),lat (degrees)\nA,5,-60\n",
+        "node,lon (°W),lat (°N)\nA,-5,-60\n",
+    ],
+)
+def test_degrees_west_and_south(text):
+    assert read_nodes(save("n.csv", text)).positions == {"A": (-5, -60)}
+
+
+def test_offsets_are_converted_as_differences():
+    nodes = read_nodes(save("n.csv", "node,x,y,offset (°F),std_cm\nA,0,0,1.8,50\n"))
+    assert nodes.amounts("offset", "degC") == {"A": pytest.approx(1)}
+    assert nodes.amounts("std", "m") == {"A": 0.5}
+    with pytest.raises(ValueError, match="'offset' is in '°F', and not in 'm'"):
+        nodes.amounts("offset", "m")
 
 
 @pytest.mark.parametrize(
@@ -223,7 +273,7 @@ def test_nodes(caplog):
 )
 def test_faulty_nodes(text, message):
     with pytest.raises(ValueError, match=message):
-        read_nodes(save("n.csv", text))
+        read_nodes(save("n.csv", text)).amounts("std", "m")
 
 
 ids = st.text("'=+-@\"#,; 1eTotal.", min_size=1, max_size=8).filter(lambda t: t == t.strip())

@@ -1,5 +1,6 @@
 """Time series in tables: long, wide (a column for each site), or one file for each station."""
 
+import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,8 @@ from fieldfix.drivers.files.values import (
     trusted_rows,
 )
 from fieldfix.drivers.units import QUANTITIES, canonical, converts
+
+log = logging.getLogger(__name__)
 
 NEEDS = "time,node,quantity,value, or a time and a column for each site or quantity"
 
@@ -128,6 +131,8 @@ def _long(table: Table, axes: str | None, selection: Selection) -> Samples:
         places = np.array(read_axes(table, axes == "lonlat")[:2]).T
     times = _times(table, np.isfinite(values))
     named_by, names, nodes = _nodes(table, values, times, places)
+    if not table.time_columns() and np.bincount(nodes, np.isfinite(values)).max() > 1:
+        log.warning("%s: has no column named time, so each node's values are averaged", table.path)
     if (depth := table.find("depth")) and depth != column:
         _keep_depth(table, np.array(table.lengths(depth)), values, times + 1j * nodes, selection)
     kept = (np.isfinite(values) | np.isfinite(places).all(axis=1)) & np.isfinite(times)

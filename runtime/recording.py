@@ -15,7 +15,7 @@ from fieldfix.runtime.batch.anchors import with_anchors
 from fieldfix.runtime.batch.recordings import is_log
 from fieldfix.runtime.engine import EPOCH_S, Engine
 from fieldfix.runtime.engine.series import Recorder
-from fieldfix.runtime.inputs import Arrival, Configure, Input
+from fieldfix.runtime.inputs import Arrival, Configure, Input, Notice
 from fieldfix.runtime.layout import Layout
 from fieldfix.runtime.log.reader import log_span, read_backward, read_log
 from fieldfix.runtime.replay import logged, ticked
@@ -53,6 +53,8 @@ class Recording:
             engine.apply(self.settings)
             if faults := engine.faults:
                 raise ValueError(faults[0])
+            for doubt in self._doubts(engine.survey):
+                engine.apply(Notice(self.start, "alarm", "file", doubt))
         return engine
 
     def inputs(self, engine: Engine, start: float | None = None) -> Iterator[Input]:
@@ -74,12 +76,12 @@ class Recording:
         )
         return ticked(engine, arrivals)
 
-    def doubts(self, survey: Survey) -> Iterator[str]:
+    def _doubts(self, survey: Survey) -> Iterator[str]:
         """What suggests that a table is not read as it was meant."""
         if not self._rows:
             return
-        if len(self._rows) == 1 and self._rows[0].readings[0].time is None:
-            yield f"{self.path} has no column named time, so all its readings are of one moment"
+        if self._rows[0].readings[0].time is None:
+            yield f"{self.path.name} has no column named time, so it is taken as one moment"
         yield from survey.unit_warnings(chain.from_iterable(row.readings for row in self._rows))
 
     def _last_settings(self) -> Configure:

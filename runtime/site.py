@@ -1,5 +1,6 @@
 """The site file: a layout, plus where readings come from and where results go."""
 
+import json
 import tomllib
 from collections.abc import Mapping, MutableMapping
 from difflib import get_close_matches
@@ -127,12 +128,22 @@ def edit_site(path: Path, patch: Mapping[str, Any]) -> Site:
 def patched(path: Path, patch: Mapping[str, Any]) -> str:
     import tomlkit
 
-    document = tomlkit.parse(_read(path))
+    text = _read(path)
+    document, wanted = tomlkit.parse(text), tomllib.loads(text)
     try:
+        _merge(wanted, json.loads(json.dumps(patch)))  # with lists for tuples, as TOML has
         _merge(document, patch)
-    except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
+        text = tomlkit.dumps(document)
+        # Among dotted keys, tomlkit can put a new table where it captures the lines below it.
+        changed = difference(tomllib.loads(text), wanted)
+    except (tomlkit.exceptions.TOMLKitError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise ValueError(f"the edit cannot be written to {path.name}: {error}") from None
-    return tomlkit.dumps(document)
+    if any(change != {} for change in changed.values()):
+        raise ValueError(
+            f"the edit cannot be written to {path.name}; in place of its dotted keys,"
+            " write tables such as [nodes.NAME]"
+        )
+    return text
 
 
 def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
@@ -173,10 +184,12 @@ def _merge(table: MutableMapping[str, Any], patch: Mapping[str, Any]) -> None:
     for key, value in patch.items():
         if value is None:
             table.pop(key, None)
-        elif isinstance(value, Mapping):
-            if not isinstance(table.get(key), MutableMapping):
-                table[key] = {}
+        elif isinstance(value, Mapping) and isinstance(table.get(key), MutableMapping):
             _merge(table[key], value)
+        elif isinstance(value, Mapping):
+            # Filled first: where a table is written in several places, tomlkit stores a copy.
+            _merge(new := dict[str, Any](), value)
+            table[key] = new
         else:
             table[key] = value
 

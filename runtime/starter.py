@@ -15,23 +15,29 @@ NEEDED_OPTIONS: dict[str, dict[str, Any]] = {
     "mapping": {"node_path": "node"},
 }
 
+# An edit adds keys at the end of a table, so [site] and [anchors] end with their own comments.
 TEMPLATE = """\
 # After an edit, run `fieldfix check` on this file. Paths start at its folder.
 version = {version}
 
 [site]
 {name}\
-# tag_height = 1.0          # metres; give it when the anchors are all at one height
+# tag_height = 1.0          # metres; give it when the anchors all have the same z
 # origin = [8.54, 47.37]    # longitude and latitude of x = y = 0, for geographic output
 # allow = ["T*"]            # use only these nodes and those named below; others are just listed
 
+[anchors]
 # Where each anchor stands, in metres: [x, y], or [x, y, z] for all of them. Use the ids that
 # `fieldfix sniff` shows. With none, positions are only relative to each other, unless the kit
 # states its anchors itself, as a DWM1001 does.
-[anchors]
 # A0 = [0.0, 0.0]
 # A1 = [20.0, 0.0]
 # A2 = [20.0, 15.0]
+
+{source}
+[log]
+dir = "log"
+# keep_mb = 2000            # nothing is ever deleted unless this is set
 
 # A node needs a table only for a name, a range offset, or a place that never changes.
 # [nodes.pump]
@@ -42,12 +48,6 @@ version = {version}
 # A quantity to map between the nodes.
 # [fields.temperature]
 # model = "temperature.npz" # from `fieldfix plan`; without one, values are interpolated
-
-# One such table for each port or topic. This one: {title}.
-{source}
-[log]
-dir = "log"
-# keep_mb = 2000            # nothing is ever deleted unless this is set
 
 # Send positions and events to a broker.
 # [publish]
@@ -62,11 +62,12 @@ listen = "127.0.0.1:8750"
 
 def starter_site(name: str, format: str, settings: Mapping[str, Any]) -> str:
     """`settings` say where the one source is: `serial`, or `mqtt` and `topic`."""
+    source = source_table(format, settings, NEEDED_OPTIONS.get(format, {}))
+    note = f"# One such table for each port or topic. This one: {find_format(format).title}."
     return TEMPLATE.format(
         version=VERSION,
         name=tomlkit.dumps({"name": name}),
-        title=find_format(format).title,
-        source=source_table(format, settings, NEEDED_OPTIONS.get(format, {})),
+        source=source.replace("\n", f"\n{note}\n", 1),
     )
 
 

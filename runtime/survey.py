@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 GPS_STD = 3.0  # metres, where neither the receiver nor the site file gives one
 UNNAMED = Node()
-UNIT_SAMPLE = 10_000  # ranges that are enough to show a wrong unit
+UNIT_SAMPLE = 10_000  # readings that are enough to show a wrong unit
 SLACK = 1.2  # by which noise may break a triangle
 
 
@@ -82,6 +82,8 @@ class Survey:
         dim = 2 if site.side or site.tag_height is not None else 3
         near = {name: at[:dim] for name, at in self.anchors.items() if frame.in_plane(at)}
         found = geometry_warnings({name: frame.to_metres(at).tolist() for name, at in near.items()})
+        if self.anchors and self.dim == 2 and site.tag_height is not None:
+            found.append("tag_height is not used, as the anchors have no z: give them as [x, y, z]")
         if far := [name for name in self.anchors if name not in near]:
             reach = f"{REACH / 1000:.0f} km from the first"
             found.append(f"anchors over {reach} are not used: {', '.join(far)}")
@@ -96,7 +98,7 @@ class Survey:
         """Two ranges of a node and the line between their anchors must make a triangle."""
         spots = {name: self.frame.to_metres(at).tolist() for name, at in self.anchors.items()}
         latest: dict[str, dict[str, float]] = defaultdict(dict)
-        for link in islice((each for each in readings if isinstance(each, Range)), UNIT_SAMPLE):
+        for link in (each for each in islice(readings, UNIT_SAMPLE) if isinstance(each, Range)):
             for node, anchor in permutations(self.names.get(end, end) for end in (link.a, link.b)):
                 if anchor in spots:
                     latest[node][anchor] = link.range

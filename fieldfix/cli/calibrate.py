@@ -66,4 +66,4 @@ def calibrate(
         write_columns(output, table)
     if site and not dry_run:
         result.save(site)
-        click.echo(f"Wrote {len(result.offsets)} offsets to {site}")
+        click.echo(f"Wrote {len(result.offsets)} offsets to {site}; restart its gateway if it runs")

@@ -79,5 +79,5 @@ def replay(
                     time.sleep(max(due - time.monotonic(), 0))
                 for write in writers:
                     write(engine)
-    for line in (*recording.doubts(engine.survey), *results.summary(engine)):
+    for line in results.summary(engine):
         click.echo(line, err=True)

@@ -129,6 +129,7 @@ def test_check_tells_every_error_including_frames_that_do_not_join(site, run_cli
             BROKER.replace("127.0.0.1", "example.org") + 'username = "u"\npassword_env = "PATH"',
             "unencrypted",
         ),
+        ("[site]\ntag_height = 1\n[anchors]\nA = [0, 0]", "tag_height is not used"),
     ],
 )
 def test_check_warns(text, message, site, run_cli):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from fieldfix.runtime.frames import Frame, central_longitude, wrap
 from fieldfix.runtime.site import edit_site, load_site, parse_site
+from fieldfix.runtime.starter import starter_site
 
 
 @pytest.mark.parametrize(
@@ -71,6 +72,32 @@ def test_an_edit_keeps_comments_and_a_faulty_one_changes_nothing(tmp_path):
         with pytest.raises(ValueError, match=r"site\.toml"):
             edit_site(path, patch)
     assert path.read_text() == text
+
+
+def test_an_edit_reaches_a_table_that_is_written_in_several_places(tmp_path):
+    path = tmp_path / "site.toml"
+    path.write_text("[nodes.A]\n[log]\n[nodes.B]\n[server]\n[nodes.A.sensors.ph]\n")
+    site = edit_site(path, {"nodes": {"C": {"offset": 0.3, "position": (1, 2)}}})
+    assert (site.nodes["C"].offset, site.nodes["C"].position) == (0.3, (1, 2))
+
+
+def test_an_edit_among_dotted_keys_is_right_or_refused(tmp_path):
+    path = tmp_path / "site.toml"
+    path.write_text(text := "nodes.A.height = 1\nanchors.B = [0, 0]\n")
+    try:
+        outcome = list(edit_site(path, {"nodes": {"C": {"offset": 1}, "D": {}}}).nodes)
+    except ValueError as error:
+        outcome = "dotted keys" in str(error) and path.read_text() == text
+    assert outcome in (True, ["A", "C", "D"])
+
+
+def test_the_comments_of_a_starter_file_can_be_taken_in_after_an_edit(tmp_path):
+    path = tmp_path / "site.toml"
+    path.write_text(starter_site("quay", "json", {"serial": "port"}))
+    edit_site(path, {"anchors": {"A9": [3, 4]}})
+    path.write_text(re.sub(r"(?m)^# (?=\[nodes|offset)", "", path.read_text()))
+    site = load_site(path)
+    assert (list(site.anchors), list(site.nodes)) == (["A9"], ["pump"])
 
 
 def test_a_file_saved_on_windows_opens(tmp_path):

@@ -40,7 +40,7 @@ def examine(path: Path) -> Findings:
     steps: list[Callable[[], object]] = [
         lambda: wire_sources(site, path),
         lambda: Access(site.server, folder),
-        lambda: site.publish and Publisher(site.publish, folder, site.site.name),
+        lambda: site.publish and Publisher(site.publish, folder, site.site.name, site.sources),
         lambda: _check_writable(folder / site.log.dir),
         Editor(engine, path, engine.apply, lambda: 0.0).load,
     ]

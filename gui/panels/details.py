@@ -37,7 +37,7 @@ class SeriesPlot(Plot):
         self.measured.setData(ago[good], measured[good], symbolBrush=colors().accent)
         self.flagged.setData(ago[bad], measured[bad], symbolBrush=colors().alarm)
         shown = np.union1d(good, bad)
-        lone = "d" if len(shown) < 5 else None  # too few for a line to be seen
+        lone = "d" if 0 < np.isfinite(fitted[shown]).sum() < 5 else None  # too few for a line
         self.fitted.setData(
             ago[shown],
             fitted[shown],

@@ -174,11 +174,14 @@ class Engine:
     def _refresh_fields(self, now: float) -> None:
         state = self.state
         state.refreshed = now
+        others = sorted(state.sensors.by_quantity.keys() - self.mappers.keys())
         for quantity, mapper in self.mappers.items():
             sensors = state.sensors.by_quantity.get(quantity, {})
             try:
                 if state.sensors.dirty or not mapper.age(now):
                     mapper.refresh(now, sensors, self.unit(quantity), state.positions.anchored)
+                if others and not sensors and not mapper.fault:  # perhaps it is spelled otherwise
+                    mapper.state.reason = f"no fresh readings, only of {', '.join(others[:8])}"
             except Exception as error:  # noqa: BLE001, as positions must outlive a field
                 self._alarm(error)
                 state.maps[quantity] = MapState(reason="its solver failed")

@@ -27,7 +27,7 @@ class Audience:
         if site.publish:
             from fieldfix.runtime.outputs.publisher import Publisher
 
-            self._publisher = Publisher(site.publish, folder, site.site.name)
+            self._publisher = Publisher(site.publish, folder, site.site.name, site.sources)
         self._problem = ""
         self._outdated = True
         self._built = self._mapped = -math.inf

@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Self
 
 import msgspec
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage, topic_matches_sub
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -20,7 +20,7 @@ from fieldfix.drivers.transports.broker import make_client, parse_address
 from fieldfix.runtime.outputs import home_assistant, messages
 from fieldfix.runtime.outputs.events import Allowance, EventQueue
 from fieldfix.runtime.outputs.messages import NodeReport, Topics
-from fieldfix.runtime.site import Publish
+from fieldfix.runtime.site import Publish, Source
 from fieldfix.runtime.updates import Events, Setup, Snapshot, Update
 
 HEARTBEAT = 60.0  # seconds after which an unchanged node is sent again
@@ -41,7 +41,9 @@ class Publisher:
     Bad settings raise ValueError or OSError when it is made, which opens nothing.
     """
 
-    def __init__(self, settings: Publish, folder: Path, site_name: str) -> None:
+    def __init__(
+        self, settings: Publish, folder: Path, site_name: str, sources: Iterable[Source] = ()
+    ) -> None:
         prefix = settings.prefix or f"fieldfix/{messages.level(site_name)}"
         self._topics = Topics(prefix.rstrip("/"))
         self._interval = settings.interval
@@ -57,6 +59,11 @@ class Publisher:
             self._client = make_client(settings.mqtt, settings, folder, client_id)
         except ValueError as error:
             raise ValueError(f"publish: {error}") from None
+        if any(map(self._is_heard_by, sources)):
+            raise ValueError(
+                f"publish: a source's topic covers {self._topics.prefix}/nodes, so the gateway"
+                " would take its own positions for readings; narrow it, or set another prefix"
+            )
 
         self.problem = ""  # why nothing is being published
         self._connected = False
@@ -67,6 +74,10 @@ class Publisher:
         self._nodes: dict[str, _Last] = {}
         self._allowance = Allowance(NODE_RATE)
         self._overview_due = -math.inf
+
+    def _is_heard_by(self, source: Source) -> bool:
+        covers = topic_matches_sub(source.topic or "", self._topics.node("any node"))
+        return covers and str(parse_address(source.mqtt or "")) == str(self._broker)
 
     def __enter__(self) -> Self:
         client = self._client

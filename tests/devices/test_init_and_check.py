@@ -96,6 +96,7 @@ def test_check_of_a_good_site_leaves_no_trace(site, run_cli):
         (BROKER + 'username = "u"\npassword_env = "FIELDFIX_UNSET"', "is not set"),
         ('[server]\nlisten = "0.0.0.0:8750"', "needs a certificate"),
         ('[publish]\nmqtt = "http://127.0.0.1"', "publish:"),
+        (BROKER.replace('"t"', '"#"') + '[publish]\nmqtt = "mqtt://127.0.0.1:1883"', "its own"),
         ('[log]\ndir = "site.toml/log"', "log.dir"),
         ('[fields.t]\nmodel = "site.toml"', "fields.t"),
     ],

@@ -46,6 +46,12 @@ def test_fixed_sensors_give_the_field(model_path):
     assert worst_miss(bench) < 0.1
 
 
+def test_a_field_without_readings_names_the_quantities_that_come():
+    bench = Bench(**site())
+    bench.send(Value("B0", "Temperature", 12.0))
+    assert bench.snapshot.fields["temperature"].reason == "no fresh readings, only of Temperature"
+
+
 def test_with_no_model_the_field_is_interpolated_over_the_outline():
     bench = Bench(**site(site={"outline": [[0, 0], [20, 0], [20, 15], [5, 15], [0, 14]]}))
     bench.send(*values().values())

@@ -6,7 +6,9 @@ import sys
 import pytest
 
 from fieldfix.gui.opener import Target
+from fieldfix.gui.panels.details import SeriesPlot
 from fieldfix.gui.theme import DARK, colors
+from fieldfix.runtime.commands import Series
 from tests.rig import eventually, free_port, serial_source
 
 TOKEN = "a-token-of-some-length"
@@ -93,3 +95,11 @@ def test_a_mistyped_log_is_not_taken_for_a_host(user, run_cli, tmp_path):
 def test_a_sites_folder_stands_for_its_log(tmp_path):
     (tmp_path / "log").mkdir()
     assert Target(str(tmp_path)).absolute() == Target(str(tmp_path / "log"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_readings_that_nothing_fits_are_plotted_quietly(qtbot):
+    qtbot.addWidget(plot := SeriesPlot())
+    plot.show_series(Series([1.0, 2.0], [5.0, 5.1], [None, None], [False, False], "m"), 3.0)
+    plot.grab()
+    assert list(plot.measured.getData()[1]) == [5.0, 5.1]

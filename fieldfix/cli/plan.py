@@ -8,6 +8,7 @@ import click
 
 from fieldfix.cli.batch import Numbers, Stages, choosing, echo_table
 from fieldfix.cli.paths import EXISTING, FILE, OUTPUT
+from fieldfix.drivers.files import netcdf
 from fieldfix.drivers.files.output import GEOJSON, check_outputs, write_columns
 from fieldfix.drivers.files.series.base import Selection
 from fieldfix.runtime.batch import plans
@@ -92,6 +93,8 @@ def plan(
     A REGION is a zone of --site, FILE.geojson, FILE.geojson#NAME, or a node table.
     """
     limits, logs = Limits(**constraints), list(filter(is_log, history))
+    if output and output.suffix.lower() in (*netcdf.SUFFIXES, ".toml", ".mcap"):
+        raise ValueError(f"{output}: a model is a NumPy file; end its name in .npz")
     if output and output.suffix.lower() in (".csv", *GEOJSON) and not sites:
         output, sites = None, output
     elif output and not sites:

@@ -263,6 +263,7 @@ def test_selection_on_the_command_line(succeed):
     [
         ("plan h.npz -n 3 -o h.npz", "also an input"),
         ("plan h.npz -n 3 -o m.npz --keep m.sites.csv", "also an input"),
+        ("plan h.npz -n 3 -o x.nc", "end its name in .npz"),
         ("plan h.npz -o x.npz", "give --sensors"),
         ("plan h.npz -n 999 -o x.npz", "too many sensors"),
         ("plan h.npz -n 3 -o x.npz --start 2030-01-01", "no values in that box or period"),

@@ -7,7 +7,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 
 from benchmarks.measure import table, timed
-from benchmarks.networks import box, corridor, junction, measure, misplaced, rooms, tunnel
+from benchmarks.networks import box, corridor, junction, measure, misplaced, rooms, streets, tunnel
 from fieldfix import locate
 
 DRAWS = 40
@@ -21,6 +21,7 @@ SITES = [  # name, layout, how it is measured, anchors
     ("Corridor, 100 x 4", lambda rng: corridor(rng, 40, 100, 4), FINE, 5),
     ("Tunnel, 120 x 5 x 4", lambda rng: tunnel(rng, 60, [120, 5, 4]), FINE, 6),
     ("Hall, 100 x 10 x 3", lambda rng: tunnel(rng, 60, [100, 10, 3]), FINE, 6),
+    ("Streets, 29 wide", lambda rng: streets(rng, 250, 73, 29), {"radio_range": 30}, 0),
     ("Square, 10 neighbours", box, {"radio_range": 20}, 8),
 ]
 

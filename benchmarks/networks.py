@@ -51,6 +51,14 @@ def rooms(rng, nodes, side, width):
     return points
 
 
+def streets(rng, nodes, block, width):
+    """Three streets each way, with no nodes in the blocks between."""
+    points = box(rng, 5 * nodes, 3 * block)
+    return points[(np.abs((points + block / 2) % block - block / 2) < width / 2).any(axis=1)][
+        :nodes
+    ]
+
+
 def tunnel(rng, nodes, size):
     return box(rng, nodes, 1.0, dim=3) * size
 

@@ -23,7 +23,7 @@ from fieldfix.solvers.localization.twists import Hinge
 from fieldfix.solvers.localization.verdict import SMALL, Verdict, settle
 
 RELAX_STEPS = 25
-MOST_HINGES = 12  # each costs a fit of the whole network
+MOST_PLACES = 12  # hinges or seams to try; each costs a fit of the whole network
 
 
 def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
@@ -48,7 +48,7 @@ def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
 
 def turns(network: Network, hinges: list[Hinge]) -> Iterator[Callable[[Verdict], Verdict]]:
     """Each hinge turned. Anchors hold both ends of a stretch, so it turns on two hinges at once."""
-    hinges = sorted(hinges[:MOST_HINGES], key=lambda hinge: hinge.cut)
+    hinges = sorted(hinges[:MOST_PLACES], key=lambda hinge: hinge.cut)
     yield from (partial(_turned, [hinge]) for hinge in hinges)
     if network.survey.anchors.sum() > 1:
         yield from (partial(_turned, pair) for pair in pairwise(hinges))
@@ -73,7 +73,7 @@ def one_sided(side: int, best: Verdict) -> Verdict:
     heights = (positions - centre) @ normal
     wanted = side * np.maximum(np.abs(heights), 0.1 * network.reach)
     moved = positions + np.outer(wanted - heights, normal) * ~network.survey.anchors[:, None]
-    return settle(network, anneal(network, moved, np.ones(len(network.ranges)), lean=1))
+    return settle(network, anneal(network, moved, np.ones(len(network.ranges))))
 
 
 def _mirrored(best: Verdict) -> Verdict:
@@ -95,7 +95,32 @@ def unfolded(best: Verdict) -> Verdict:
         descent = Descent(replace(network, survey=Survey(known, std)), positions)
         descent.step((1 + (descent.residuals / (0.2 * reach)) ** 2) ** -2, USUAL_NOISE * reach)
         positions = descent.positions
-    return settle(network, anneal(network, positions[:, :-1], np.ones(len(network.ranges)), lean=1))
+    return settle(network, anneal(network, positions[:, :-1], np.ones(len(network.ranges))))
+
+
+def closings(best: Verdict) -> Iterator[Callable[[Verdict], Verdict]]:
+    """Rejected links may be a loop left open rather than outliers, so pull on them.
+
+    Pull gently on all. Pull hard on seams: bundles across a gap, which no good triangle refutes.
+    """
+    graph, trusted = best.solution.network.graph, best.solution.trusted
+    yield partial(_pulled, ~trusted, 0.3)
+    across, rejected = ~trusted, graph.only(~trusted)
+    across[~trusted] = best.good_links.shared_neighbours(rejected.a, rejected.b) <= 2
+    yield partial(_pulled, across, 1.5)
+    seam = graph.only(across).parts()[graph.a]
+    sizes = np.bincount(seam[across], minlength=graph.nodes)
+    for root in np.argsort(-sizes, kind="stable")[:MOST_PLACES]:
+        if sizes[root] > 1:
+            yield partial(_pulled, across & (seam == root), 1.5)
+
+
+def _pulled(links: Flags, widest: float, best: Verdict) -> Verdict:
+    solution, network = best.solution, best.solution.network
+    say = (solution.trusted | links).astype(float)
+    return settle(
+        network, anneal(network, solution.positions, say, widest=widest), solution.mixture
+    )
 
 
 def reshaped(points: Floats, best: Verdict) -> Verdict:

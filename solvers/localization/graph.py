@@ -61,6 +61,13 @@ class Graph:
         """How many links each node has to these nodes."""
         return np.bincount(self.arcs.target[self.leaving(nodes)], minlength=self.nodes)
 
+    def shared_neighbours(self, a: Indices, b: Indices) -> Indices:
+        """How many nodes are linked to both `a[i]` and `b[i]`."""
+        pair = np.arange(len(a)).repeat(self.degree[a])
+        wanted = b[pair] * self.nodes + self.arcs.target[self.leaving(a)]
+        linked = np.isin(wanted, self.arcs.source * self.nodes + self.arcs.target)
+        return np.bincount(pair[linked], minlength=len(a))
+
     def closure(self, seed: Flags, links: int) -> Flags:
         """The seed, and again and again every node with this many links into it."""
         inside, fresh, heard = seed.copy(), np.flatnonzero(seed), np.zeros(self.nodes, np.intp)

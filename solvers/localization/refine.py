@@ -83,13 +83,16 @@ def refine(
     return Descent(network, positions).converge(mixture, steps)
 
 
-def anneal(network: Network, positions: Floats, say: Floats, lean: float) -> Floats:
+def anneal(
+    network: Network, positions: Floats, say: Floats, lean: float = 1, widest: float = 0.1
+) -> Floats:
     """Fit under a Cauchy loss that narrows step by step, so that links fall out one at a time.
 
     `say` (k,) weighs the links. The loss is `lean` times wider for ranges that read short.
+    It starts at `widest`, as a share of a typical link.
     """
     descent = Descent(network, positions)
-    for share in np.geomspace(0.1, 0.01, 10):
+    for share in np.geomspace(widest, 0.01, 10):
         width = share * network.reach * np.where(descent.residuals < 0, lean, 1)
         descent.step(say / (1 + (descent.residuals / width) ** 2), share * network.reach)
     return descent.positions

@@ -5,7 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats
-from fieldfix.solvers.localization.attempts import attempts, first_shape, reshaped, turns, unfolded
+from fieldfix.solvers.localization.attempts import (
+    attempts,
+    closings,
+    first_shape,
+    reshaped,
+    turns,
+    unfolded,
+)
 from fieldfix.solvers.localization.layout import lay_out, spread
 from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
 from fieldfix.solvers.localization.network import Network
@@ -14,7 +21,7 @@ from fieldfix.solvers.localization.twists import untwist
 from fieldfix.solvers.localization.verdict import SMALL, Verdict, settle
 
 LARGE = 20_000  # links
-UNTWISTINGS = 4
+ROUNDS = 4  # of one kind of mending
 PROGRESS = 2.0  # log likelihood by which a solution must differ to count as another
 
 
@@ -30,7 +37,7 @@ def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
         best = found[0].solution.evidence
         found = _ranked([*found, attempt(found[0])])
         fruitless = 0 if found[0].solution.evidence > best + PROGRESS else fruitless + 1
-    found = _untwisted(_mended(found))
+    found = _untwisted(_closed(_mended(found)))
     if found[0].strained.any() and _alike(found) == 1 and network.cooperative.any():
         found[0] = replace(found[0], shaky=True)
     return found
@@ -47,12 +54,27 @@ def _mended(found: list[Verdict]) -> list[Verdict]:
     return [other, *found] if other.solution.evidence > best.solution.evidence + PROGRESS else found
 
 
+def _closed(found: list[Verdict]) -> list[Verdict]:
+    """Close the loops of a loosely knit network, for as long as that helps."""
+    for _ in range(ROUNDS):
+        best = found[0].solution
+        if found[0].well_knit or best.trusted.all() or not best.network.cooperative.any():
+            break
+        for attempt in closings(found[0]):
+            other = attempt(found[0])
+            if (other.solution.trusted != found[0].solution.trusted).any():
+                found = _ranked([*found, other])
+        if found[0].solution.evidence <= best.evidence + PROGRESS:
+            break
+    return found
+
+
 def _untwisted(found: list[Verdict], among: Flags | None = None) -> list[Verdict]:
     """Mend the twists of a narrow network. Then turn its weak hinges, as cures and as rivals."""
     best, network = found[0], found[0].solution.network
     if network.cooperative.sum() <= 20 or not (best.sprawling or best.thin or best.torn):
         return found
-    for _ in range(UNTWISTINGS):
+    for _ in range(ROUNDS):
         goal = found[0].solution.evidence + PROGRESS
         shape, weak = untwist(found[0].solution, among)
         if shape is not None:

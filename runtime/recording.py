@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from math import inf
 from operator import attrgetter
 from pathlib import Path
@@ -21,7 +21,6 @@ from fieldfix.runtime.log.reader import log_span, read_backward, read_log
 from fieldfix.runtime.replay import logged, ticked
 from fieldfix.runtime.site import load_site
 from fieldfix.runtime.store import Store
-from fieldfix.runtime.survey import Survey
 
 
 class Recording:
@@ -53,7 +52,8 @@ class Recording:
             engine.apply(self.settings)
             if faults := engine.faults:
                 raise ValueError(faults[0])
-            for doubt in self._doubts(engine.survey):
+            if self._rows and self._rows[0].readings[0].time is None:
+                doubt = f"{self.path.name} has no column named time, so it is taken as one moment"
                 engine.apply(Notice(self.start, "alarm", "file", doubt))
         return engine
 
@@ -75,14 +75,6 @@ class Recording:
             if isinstance(record, Arrival) and record.time >= since
         )
         return ticked(engine, arrivals)
-
-    def _doubts(self, survey: Survey) -> Iterator[str]:
-        """What suggests that a table is not read as it was meant."""
-        if not self._rows:
-            return
-        if self._rows[0].readings[0].time is None:
-            yield f"{self.path.name} has no column named time, so it is taken as one moment"
-        yield from survey.unit_warnings(chain.from_iterable(row.readings for row in self._rows))
 
     def _last_settings(self) -> Configure:
         found = (record for record in read_backward(self.path) if isinstance(record, Configure))

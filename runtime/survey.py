@@ -1,13 +1,10 @@
 """What is stated about a site, by its layout and by its devices, in the form the engine uses."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from itertools import islice, pairwise, permutations
-from math import dist
 from typing import TYPE_CHECKING
 
-from fieldfix.drivers.readings import Range, Reading
 from fieldfix.drivers.units import canonical
 from fieldfix.runtime.advice import geometry_warnings
 from fieldfix.runtime.frames import REACH, Frame, central_longitude, wrap
@@ -20,8 +17,6 @@ if TYPE_CHECKING:
 
 GPS_STD = 3.0  # metres, where neither the receiver nor the site file gives one
 UNNAMED = Node()
-UNIT_SAMPLE = 10_000  # readings that are enough to show a wrong unit
-SLACK = 1.2  # by which noise may break a triangle
 
 
 class Survey:
@@ -93,26 +88,6 @@ class Survey:
                 "so they are not used: give their positions in the site file"
             )
         return found
-
-    def unit_warnings(self, readings: Iterable[Reading]) -> Iterator[str]:
-        """Two ranges of a node and the line between their anchors must make a triangle."""
-        spots = {name: self.frame.to_metres(at).tolist() for name, at in self.anchors.items()}
-        latest: dict[str, dict[str, float]] = defaultdict(dict)
-        for link in (each for each in islice(readings, UNIT_SAMPLE) if isinstance(each, Range)):
-            for node, anchor in permutations(self.names.get(end, end) for end in (link.a, link.b)):
-                if anchor in spots:
-                    latest[node][anchor] = link.range
-        fits = [
-            abs(r - s) / SLACK <= dist(spots[a], spots[b]) <= (r + s) * SLACK
-            for ranges in latest.values()
-            for (a, r), (b, s) in pairwise([*ranges.items(), next(iter(ranges.items()))])
-            if a != b
-        ]
-        if len(fits) > 2 and 2 * sum(fits) <= len(fits):
-            yield (
-                "the ranges do not fit the distances between the anchors; if either is not in"
-                " metres, give its unit in the header, as in range_mm or x (ft)"
-            )
 
     def node(self, name: str) -> Node:
         return self.layout.nodes.get(name, UNNAMED)

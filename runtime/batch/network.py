@@ -77,8 +77,6 @@ def gather(
         measured -= np.array([survey.node(name).offset for name in names])[pairs].sum(axis=1)
 
     _check_anchors(survey, names, source)
-    for warning in survey.unit_warnings(links):
-        log.warning("%s: %s", source, warning)
     anchors, stds = _known_spots(survey, names, reports, dim)
     values = [value for value in kinds[Value] if isinstance(value, Value)]
     return Network(

@@ -10,7 +10,7 @@ from fieldfix.solvers.localization.placeability import Placement
 HEIGHT_AMBIGUOUS = "height is ambiguous: the anchors lie in one plane; give a height or a side"
 NO_RANGES = "no usable ranges"
 TOO_FLAT = "height is unknown: the network is too flat for ranges to tell it; give a height"
-NO_FIT = "the ranges fit no layout; check the node ids, the units and the dimension"
+NO_FIT = "the ranges fit no layout; check their unit, the anchors, the node ids and the dimension"
 TWO_FITS = "two positions fit its ranges about equally well"
 
 

@@ -26,7 +26,7 @@ def report(
     frame: Floats | None = None,
 ) -> Fix:
     """`stated` is the survey as the caller gave it. With no anchors, `frame` (n, dim) sets one."""
-    if verdict.senseless:
+    if verdict.senseless or verdict.unmoored:
         return nothing_placed(stated, len(readings.values), NO_FIT)
     placement, reasons = _decide(verdict, rivals, stated, frame)
     placed = placement.placed

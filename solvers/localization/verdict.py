@@ -13,6 +13,7 @@ from fieldfix.solvers.localization.network import NEGLIGIBLE, Network
 from fieldfix.solvers.localization.normal import Normal
 from fieldfix.solvers.localization.placeability import Placement, placeable
 from fieldfix.solvers.localization.refine import Descent, Solution
+from fieldfix.solvers.localization.triangles import CLASH, mean_broken_share
 
 SMALL = 400  # links; below this, single ranges can decide between optima
 CLEAR_MARGIN = 3.0  # log likelihood by which an answer must beat a rival, odds of 20 to 1
@@ -168,6 +169,22 @@ class Verdict:
             return False
         spread = self.solution.network.ranges[self.solution.trusted].std()
         return bool(mixture.noise > 0.75 * spread)
+
+    @cached_property
+    def unmoored(self) -> bool:
+        """Whether the ranges disown most anchors, as they do in another unit than theirs."""
+        network = self.solution.network
+        degree, survey = network.graph.degree, network.survey
+        if not survey.anchors.any():
+            return False
+        # A network that is placed outweighs the few triangles that it may have with its anchors.
+        weighty = network.cooperative.any() and self.placement.placed[~survey.anchors].any()
+        if not weighty and mean_broken_share(network) > CLASH:
+            return True
+        heard = survey.anchors & (degree > survey.dim)
+        disowned = heard & (self.support < 0.5 * self.solution.weights.mean() * degree)
+        heard[list(survey.suspects)] = disowned[list(survey.suspects)] = True
+        return bool(network.cooperative.any() and disowned.sum() > max(heard.sum() / 2, 1))
 
     @cached_property
     def convincing(self) -> bool:

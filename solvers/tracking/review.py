@@ -11,6 +11,7 @@ import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats, Indices
 from fieldfix.solvers.localization.network import SIDES
+from fieldfix.solvers.localization.triangles import CLASH, broken_share
 from fieldfix.solvers.tracking import audit, links, motion
 from fieldfix.solvers.tracking.hypotheses import Fit, Sweeps, contenders
 from fieldfix.solvers.tracking.state import CERTAIN, SURE, TrackerState
@@ -22,6 +23,7 @@ _THIN = 30.0  # anchors with a smaller sum of squares, in noise, may not tell th
 _UNSEEN = 2.5  # lasting errors tend to be alike across links, and then residuals understate them
 _HIDDEN = 4.0  # variance, in noise, of the bias that a real link can have with no residual
 _INTERVAL_S = 1.0
+_CLASH_GAIN = 0.1  # slow, since a wrong unit lasts and outliers do not
 
 
 def needed(state: TrackerState, rows: Indices | int) -> Indices:
@@ -79,6 +81,9 @@ def _gather(
     drift = np.where(tracked, drift, np.vecdot(velocity, velocity)[:, None] / 2)
     variance = noise[:, None] ** 2 + nodes.slack(references)
     variance += age**2 * (drift + nodes.agility[rows, None] * age / 3)
+    clash = broken_share(anchors, ranges, real)
+    last = np.where(np.isnan(nodes.clash[rows]), clash, nodes.clash[rows])
+    nodes.clash[rows] = last + _CLASH_GAIN * (clash - last)
     drop = np.zeros_like(ranges)
     if dim < state.dim:
         drop = (anchors[..., 2] - nodes.height[rows, None]) ** 2
@@ -138,7 +143,7 @@ def _judge(state: TrackerState, sweeps: Sweeps) -> Flags:
     behind = (leads[:, 0] < -2 * _TOSS_UP) & (agreeing == nodes.support[rows])
     odds[(overturned := (odds[:, 0] < 0) | behind | ~nodes.tracked[rows])] = 0
     moved = overturned | (odds[:, 1] < 0)
-    nodes.odds[rows] = np.maximum(odds, 0)
+    nodes.odds[rows] = np.maximum(odds, 0) * (nodes.clash[rows, None] <= CLASH)
     wait = np.where((odds[:, 0] == CERTAIN) & ~moved, _INTERVAL_S, _INTERVAL_S / 5)
     period = nodes.period[rows] * (nodes.sweeps[rows] > 0)
     nodes.review_at[rows] = state.time + np.maximum(wait, period / 2)

@@ -67,6 +67,7 @@ class Nodes(Table):
     # The last review's verdict.
     support: Indices  # anchors that were heard or, in a network, nodes
     odds: Floats  # (n, 2), log odds of the track against a rival elsewhere, and at another height
+    clash: Floats  # running share of its triangles with two anchors that are impossible
     thin: Flags  # the anchors lie nearly in a line or a plane
     # The last full solve of the network.
     trusted: Floats  # how many links fitted; 0 if it did not place the node
@@ -108,6 +109,7 @@ class Nodes(Table):
             review_at=filled(-np.inf),
             support=np.zeros(count, np.intp),
             odds=filled(0.0, 2),
+            clash=filled(np.nan),
             thin=np.zeros(count, bool),
             trusted=filled(0.0),
             fix_covariance=filled(0.0, dim, dim),

@@ -7,7 +7,8 @@ import numpy as np
 from fieldfix.solvers.arrays import Flags, Floats
 from fieldfix.solvers.localization.fix import Fix
 from fieldfix.solvers.localization.graph import Graph, norms
-from fieldfix.solvers.localization.reasons import HEIGHT_AMBIGUOUS, TWO_FITS
+from fieldfix.solvers.localization.reasons import HEIGHT_AMBIGUOUS, NO_FIT, TWO_FITS
+from fieldfix.solvers.localization.triangles import CLASH
 from fieldfix.solvers.tracking import cooperative, motion, strengths
 from fieldfix.solvers.tracking.links import Readings
 from fieldfix.solvers.tracking.review import needed
@@ -120,6 +121,8 @@ def _reason(state: TrackerState, node: int, silent: bool) -> str:
     heard, need = nodes.support[node], needed(state, node)
     if heard < need:
         return f"heard by {heard} anchor{'s' * int(heard != 1)}, needs {need}"
+    if nodes.clash[node] > CLASH:
+        return NO_FIT
     if nodes.thin[node]:
         shape = "plane" if state.dim == 3 and np.isnan(nodes.height[node]) else "line"
         return f"its anchors lie in a {shape}, so a mirror image fits as well"

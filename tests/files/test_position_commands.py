@@ -68,10 +68,10 @@ def test_locate_names_a_misplaced_anchor(succeed):
 
 @pytest.mark.parametrize("command", ["locate", "replay"])
 @pytest.mark.parametrize("scale", [1, 100, 0.01])
-def test_ranges_in_an_unstated_unit_are_named_as_the_cause(succeed, caplog, command, scale):
+def test_ranges_in_an_unstated_unit_are_named_as_the_cause(run_cli, command, scale):
     save_rows("ranges.csv", "a,b,range", [(a, b, r * scale) for a, b, r in ranges()])
-    said = succeed(f"{command} ranges.csv --anchors anchors.csv -o out.csv") + caplog.text
-    assert ("give its unit in the header" in said) == (scale != 1)
+    said = run_cli(command, "ranges.csv", "--anchors", "anchors.csv", "-o", "out.csv").output
+    assert ("check their unit" in said) == (scale != 1)
 
 
 def test_columns_that_were_not_understood_are_named(succeed, caplog):

@@ -254,3 +254,16 @@ def test_the_largest_of_many_detached_parts_is_placed(rng):
     fix = solve(rng, points, np.vstack([all_pairs(part) for part in parts]), 0)
     assert sorted(fix.reasons) == list(range(200))
     assert rmse(fix.positions[200:], points[200:]) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("pairs", "anchors", "unit"),
+    [(all_pairs(range(30)), count, unit) for count in (3, 5) for unit in (3.28, 0.305)]
+    + [(star(4, 26), 4, unit) for unit in (100, 0.305)],
+)
+def test_ranges_in_another_unit_than_the_anchors_place_nothing(pairs, anchors, unit, rng):
+    points = np.vstack([HALL, rng.uniform(0, [20, 15], (26, 2))])
+    sample = measure(rng, points, pairs=pairs, noise=0.1)
+    fix = locate(sample.pairs, unit * sample.ranges, anchors=first(points, anchors))
+    assert np.isnan(fix.positions[anchors:]).all()
+    assert "check their unit" in fix.reasons[29]

@@ -224,3 +224,17 @@ def test_slow_measured_ranges_are_tracked_from_any_start(shared, log, start, end
     readings = whole.times[kept] * pace, whole.pairs[kept], whole.ranges[kept], None
     scene = Scene(lambda t: whole.truth(t / pace), *readings)
     assert score(scene, *follow(scene, anchors), 4)[0] < limit
+
+
+@pytest.mark.parametrize("unit", [100, 0.305])
+def test_ranges_in_another_unit_give_no_position_until_they_are_mended(unit):
+    rng, corners = np.random.default_rng(0), np.array([[0, 0], [20, 0], [20, 15], [0, 15]])
+    tracker, pairs = Tracker(anchors=dict(enumerate(corners))), [(n, 4) for n in range(4)]
+    true = np.linalg.norm(corners - [6, 5], axis=1)
+    for step in range(100):
+        track = tracker.update(step / 10, pairs, unit * rng.normal(true, 0.05))
+        assert np.isnan(track.positions[4]).all()
+    assert "check their unit" in track.reasons[4]
+    for step in range(100, 400):
+        track = tracker.update(step / 10, pairs, rng.normal(true, 0.05))
+    assert track.positions[4] == pytest.approx([6, 5], abs=0.2)

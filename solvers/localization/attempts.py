@@ -123,6 +123,20 @@ def _pulled(links: Flags, widest: float, best: Verdict) -> Verdict:
     )
 
 
+def remapped(best: Verdict) -> Verdict:
+    """Start again from shortest paths, now that the bad links are known. That opens folds."""
+    solution, network = best.solution, best.solution.network
+
+    def remap(part: Network, members: Flags) -> Floats:
+        graph, dim = part.graph, part.survey.dim
+        bad = solution.mixture.outliers(part.residuals(solution.positions[members, :dim]))
+        lengths = np.where(bad, 1.5 * part.reach, part.ranges)
+        return relax(graph, part.ranges, path_filled_shape(graph, lengths, dim, 0.01), RELAX_STEPS)
+
+    positions = anneal(network, lay_out(network, remap), np.ones(len(network.ranges)), widest=0.3)
+    return settle(network, positions, solution.mixture)
+
+
 def reshaped(points: Floats, best: Verdict) -> Verdict:
     """Go on from another shape, in any frame."""
     network, mixture = best.solution.network, best.solution.mixture

@@ -9,6 +9,7 @@ from fieldfix.solvers.localization.attempts import (
     attempts,
     closings,
     first_shape,
+    remapped,
     reshaped,
     turns,
     unfolded,
@@ -16,7 +17,7 @@ from fieldfix.solvers.localization.attempts import (
 from fieldfix.solvers.localization.layout import lay_out, spread
 from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
 from fieldfix.solvers.localization.network import Network
-from fieldfix.solvers.localization.start import scatter
+from fieldfix.solvers.localization.start import is_multi_hop, scatter
 from fieldfix.solvers.localization.twists import untwist
 from fieldfix.solvers.localization.verdict import SMALL, Verdict, settle
 
@@ -37,7 +38,7 @@ def search(network: Network, first: Verdict | None = None) -> list[Verdict]:
         best = found[0].solution.evidence
         found = _ranked([*found, attempt(found[0])])
         fruitless = 0 if found[0].solution.evidence > best + PROGRESS else fruitless + 1
-    found = _untwisted(_closed(_mended(found)))
+    found = _untwisted(_reknit(_mended(found)))
     if found[0].strained.any() and _alike(found) == 1 and network.cooperative.any():
         found[0] = replace(found[0], shaky=True)
     return found
@@ -54,19 +55,39 @@ def _mended(found: list[Verdict]) -> list[Verdict]:
     return [other, *found] if other.solution.evidence > best.solution.evidence + PROGRESS else found
 
 
-def _closed(found: list[Verdict]) -> list[Verdict]:
-    """Close the loops of a loosely knit network, for as long as that helps."""
-    for _ in range(ROUNDS):
-        best = found[0].solution
-        if found[0].well_knit or best.trusted.all() or not best.network.cooperative.any():
-            break
-        for attempt in closings(found[0]):
-            other = attempt(found[0])
-            if (other.solution.trusted != found[0].solution.trusted).any():
-                found = _ranked([*found, other])
-        if found[0].solution.evidence <= best.evidence + PROGRESS:
+def _reknit(found: list[Verdict]) -> list[Verdict]:
+    """Close the loops of a loosely knit network, and open its folds."""
+    network = found[0].solution.network
+    if found[0].well_knit or len(network.ranges) > LARGE or not network.cooperative.any():
+        return found
+    found = _closed(found)
+    for _ in range(ROUNDS if is_multi_hop(network.graph, network.ranges) else 0):
+        goal = found[0].solution.evidence + PROGRESS
+        found = _with_other(_closed([remapped(found[0])])[0], found)
+        if found[0].solution.evidence <= goal:
             break
     return found
+
+
+def _closed(found: list[Verdict]) -> list[Verdict]:
+    for _ in range(0 if found[0].solution.trusted.all() else ROUNDS):
+        goal = found[0].solution.evidence + PROGRESS
+        for attempt in closings(found[0]):
+            found = _with_other(attempt(found[0]), found)
+        if found[0].solution.evidence <= goal:
+            break
+    return found
+
+
+def _with_other(other: Verdict, found: list[Verdict]) -> list[Verdict]:
+    """One that judges every link as the best does, and is no better, is only that one again."""
+    best = found[0].solution
+    alike = (other.solution.trusted == best.trusted).all()
+    return (
+        found
+        if alike and other.solution.evidence <= best.evidence + PROGRESS
+        else _ranked([*found, other])
+    )
 
 
 def _untwisted(found: list[Verdict], among: Flags | None = None) -> list[Verdict]:

@@ -214,9 +214,10 @@ def test_no_stretch_of_a_corridor_is_mirrored(seed, width, anchors):
         (20, lambda rng: junction(rng, 150, 300, 15), {"radio_range": 35}, 0),
         (36, lambda rng: rooms(rng, 115, 65, 10), {"radio_range": 35}, 0),
         (14, lambda rng: streets(rng, 250, 73, 29), {"radio_range": 30}, 0),
+        (25, lambda rng: streets(rng, 250, 73, 29), {"radio_range": 30}, 0),
     ],
 )
-def test_nothing_beyond_a_narrow_place_is_mirrored_or_swung(seed, layout, conditions, anchors):
+def test_nothing_beyond_a_narrow_place_is_out_of_place(seed, layout, conditions, anchors):
     rng = np.random.default_rng(seed)
     sample = measure(rng, layout(rng), outliers=0.1, **conditions)
     points = sample.points

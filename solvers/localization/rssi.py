@@ -86,7 +86,8 @@ def _placeable(fit: Propagation, trusted: Flags) -> Placement:
     The rest of the doubt is in the error ellipses. The second, coarser test passes a node whose
     mirror image is too close to rule out, but well inside its ellipse.
     """
-    graph, reach = fit.graph.only(trusted), float(np.median(fit.graph.lengths(fit.positions)))
+    graph, lengths = fit.graph.only(trusted), fit.graph.lengths(fit.positions)
+    reach = max(float(np.median(lengths)), 1e-3 * fit.extent)  # unmoored nodes all coincide
     vagueness = fit.noise / (DB * fit.exponent)  # of a distance, as a share of it
     fine, coarse = (
         placeable(graph, fit.positions, fit.survey, min(vagueness, most) * reach)

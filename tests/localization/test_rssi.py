@@ -84,3 +84,10 @@ def test_ellipses_cover_tags_that_lie_outside_scattered_anchors(rng):
         distances.extend(squared_errors(fix, points))
     assert np.mean(np.array(distances) < 5.99) > 0.9
     assert np.median(distances) > 0.5
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_crowd_that_hears_no_anchor_gets_no_position(points):
+    pairs = np.vstack([star(4, 1), all_pairs(range(5, 34))])
+    fix = locate_rssi(pairs, np.full(len(pairs), -60.0), anchors=first(points, 4))
+    assert np.isnan(fix.positions[5:]).all()

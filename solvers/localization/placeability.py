@@ -9,6 +9,7 @@ a few sparse graphs are uniquely realizable although no such order exists.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from fieldfix.solvers.localization.graph import Graph, norms
 from fieldfix.solvers.localization.mirrors import DECISIVE, HARMLESS, Mirrors, reflect
 from fieldfix.solvers.localization.network import Survey
 from fieldfix.solvers.localization.sweep import sweep
+
+MOST_FAILURES = 5  # or nodes in a line, which no sweep decides, would be swept from every clique
 
 
 class Placement(NamedTuple):
@@ -74,6 +77,11 @@ class _Growth:
     survey: Survey
     precision: Floats  # (n,), of a range to each node
 
+    @cached_property
+    def _failures(self) -> Indices:
+        """How many fruitless sweeps each node has been in."""
+        return np.zeros(self.graph.nodes, np.intp)
+
     def grow(self, seed: Flags, any_height: bool = False) -> tuple[Flags, Flags]:
         """The nodes that follow from the seed, and those too near a mirror to build on."""
         graph, firm, near = self.graph, seed.copy(), np.zeros_like(seed)
@@ -89,6 +97,7 @@ class _Growth:
                 near[nodes] = mirrors.near
                 fresh = nodes[mirrors.refuted | (mirrors.upright & any_height)]
             untried[nodes] = graph.degree[nodes] > least[nodes]
+            untried &= self._failures < MOST_FAILURES
             while not (len(fresh) or any_height) and (untried & ~firm).any():
                 fresh, tried = sweep(
                     graph,
@@ -99,6 +108,7 @@ class _Growth:
                     heard,
                     untried & ~firm,
                 )
+                self._failures[tried] += not len(fresh)
                 untried[tried] = False
             firm[fresh] = True
         return firm, near & ~firm

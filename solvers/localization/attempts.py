@@ -1,9 +1,8 @@
 """Ways to a first solution, and from the best so far to one that may be better."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -19,11 +18,9 @@ from fieldfix.solvers.localization.start import (
     relax,
     scatter,
 )
-from fieldfix.solvers.localization.twists import Hinge
 from fieldfix.solvers.localization.verdict import SMALL, Verdict, settle
 
 RELAX_STEPS = 25
-MOST_PLACES = 12  # hinges or seams to try; each costs a fit of the whole network
 
 
 def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
@@ -32,9 +29,9 @@ def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
         yield from (partial(_with_noise, share) for share in (USUAL_NOISE, 0.1))
         return
     survey = network.survey
-    if _has_flat_anchors(network):
+    if has_flat_anchors(network):
         yield from (partial(one_sided, side) for side in (1, -1) if survey.dim == 3)
-        yield _mirrored
+        yield mirrored
     multi_hop = is_multi_hop(network.graph, network.ranges)
     for trial in range(1, 9):
         if not multi_hop:
@@ -46,18 +43,7 @@ def attempts(network: Network) -> Iterator[Callable[[Verdict], Verdict]]:
                 yield partial(_restarted, trial // 2)
 
 
-def turns(network: Network, hinges: list[Hinge]) -> Iterator[Callable[[Verdict], Verdict]]:
-    """Each hinge turned. Anchors hold both ends of a stretch, so it turns on two hinges at once."""
-    hinges = sorted(hinges[:MOST_PLACES], key=lambda hinge: hinge.cut)
-    yield from (partial(_turned, [hinge]) for hinge in hinges)
-    if network.survey.anchors.sum() > 1:
-        yield from (partial(_turned, pair) for pair in pairwise(hinges))
-    if hinges and _has_flat_anchors(network):
-        yield _mirrored
-        yield from (partial(_turned_over, hinge) for hinge in hinges)
-
-
-def _has_flat_anchors(network: Network) -> bool:
+def has_flat_anchors(network: Network) -> bool:
     """Whether they lie so nearly in a line or plane that they hardly resist a mirror image."""
     survey = network.survey
     if survey.anchors.sum() < survey.dim or survey.levelled.all():
@@ -76,7 +62,7 @@ def one_sided(side: int, best: Verdict) -> Verdict:
     return settle(network, anneal(network, moved, np.ones(len(network.ranges))))
 
 
-def _mirrored(best: Verdict) -> Verdict:
+def mirrored(best: Verdict) -> Verdict:
     """Turn the whole map over, which anchors nearly in a line or plane hardly resist."""
     network = best.solution.network
     image = network.survey.mirrored(best.solution.positions)
@@ -96,64 +82,6 @@ def unfolded(best: Verdict) -> Verdict:
         descent.step((1 + (descent.residuals / (0.2 * reach)) ** 2) ** -2, USUAL_NOISE * reach)
         positions = descent.positions
     return settle(network, anneal(network, positions[:, :-1], np.ones(len(network.ranges))))
-
-
-def closings(best: Verdict) -> Iterator[Callable[[Verdict], Verdict]]:
-    """Rejected links may be a loop left open rather than outliers, so pull on them.
-
-    Pull gently on all. Pull hard on seams: bundles across a gap, which no good triangle refutes.
-    """
-    graph, trusted = best.solution.network.graph, best.solution.trusted
-    yield partial(_pulled, ~trusted, 0.3)
-    across, rejected = ~trusted, graph.only(~trusted)
-    across[~trusted] = best.good_links.shared_neighbours(rejected.a, rejected.b) <= 2
-    yield partial(_pulled, across, 1.5)
-    seam = graph.only(across).parts()[graph.a]
-    sizes = np.bincount(seam[across], minlength=graph.nodes)
-    for root in np.argsort(-sizes, kind="stable")[:MOST_PLACES]:
-        if sizes[root] > 1:
-            yield partial(_pulled, across & (seam == root), 1.5)
-
-
-def _pulled(links: Flags, widest: float, best: Verdict) -> Verdict:
-    solution, network = best.solution, best.solution.network
-    say = (solution.trusted | links).astype(float)
-    return settle(
-        network, anneal(network, solution.positions, say, widest=widest), solution.mixture
-    )
-
-
-def remapped(best: Verdict) -> Verdict:
-    """Start again from shortest paths, now that the bad links are known. That opens folds."""
-    solution, network = best.solution, best.solution.network
-
-    def remap(part: Network, members: Flags) -> Floats:
-        graph, dim = part.graph, part.survey.dim
-        bad = solution.mixture.outliers(part.residuals(solution.positions[members, :dim]))
-        lengths = np.where(bad, 1.5 * part.reach, part.ranges)
-        return relax(graph, part.ranges, path_filled_shape(graph, lengths, dim, 0.01), RELAX_STEPS)
-
-    positions = anneal(network, lay_out(network, remap), np.ones(len(network.ranges)), widest=0.3)
-    return settle(network, positions, solution.mixture)
-
-
-def reshaped(points: Floats, best: Verdict) -> Verdict:
-    """Go on from another shape, in any frame."""
-    network, mixture = best.solution.network, best.solution.mixture
-    positions = lay_out(network, lambda part, members: points[members, : part.survey.dim])
-    return settle(network, positions, replace(mixture, noise=2 * mixture.noise))
-
-
-def _turned(hinges: Sequence[Hinge], best: Verdict) -> Verdict:
-    points = best.solution.positions
-    for hinge in hinges:
-        points = hinge.mirrored(points, hinge.beyond)
-    return reshaped(points, best)
-
-
-def _turned_over(hinge: Hinge, best: Verdict) -> Verdict:
-    """Turn the hinge's other side than the one that the anchors chose."""
-    return _mirrored(_turned([hinge], best))
 
 
 def _with_noise(share: float, best: Verdict) -> Verdict:

@@ -5,16 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from fieldfix.solvers.arrays import Flags, Floats
-from fieldfix.solvers.localization.attempts import (
-    attempts,
-    closings,
-    first_shape,
-    remapped,
-    reshaped,
-    turns,
-    unfolded,
-)
+from fieldfix.solvers.localization.attempts import attempts, first_shape, unfolded
 from fieldfix.solvers.localization.layout import lay_out, spread
+from fieldfix.solvers.localization.mends import closings, remapped, reshaped, turns
 from fieldfix.solvers.localization.mixture import USUAL_NOISE, Mixture
 from fieldfix.solvers.localization.network import Network
 from fieldfix.solvers.localization.start import is_multi_hop, scatter
@@ -82,12 +75,10 @@ def _closed(found: list[Verdict]) -> list[Verdict]:
 def _with_other(other: Verdict, found: list[Verdict]) -> list[Verdict]:
     """One that judges every link as the best does, and is no better, is only that one again."""
     best = found[0].solution
-    alike = (other.solution.trusted == best.trusted).all()
-    return (
-        found
-        if alike and other.solution.evidence <= best.evidence + PROGRESS
-        else _ranked([*found, other])
-    )
+    better = other.solution.evidence > best.evidence + PROGRESS
+    if better or (other.solution.trusted != best.trusted).any():
+        return _ranked([*found, other])
+    return found
 
 
 def _untwisted(found: list[Verdict], among: Flags | None = None) -> list[Verdict]:

@@ -22,7 +22,7 @@ from fieldfix.solvers.localization.verdict import settle
 FEWEST_NODES = 10
 STIFF = 30.0  # misfit of a rigid mirror image, past which a hinge is not worth a trial
 WEAK = 10.0  # log likelihood within which a hinge leaves the choice to the rest of the network
-GAIN = 1.0
+GAIN = 1.0  # log likelihood for which a hinge is turned
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,8 @@ def untwist(solution: Solution, among: Flags | None = None) -> tuple[Floats | No
 def _hinges(network: Network, points: Floats) -> Iterator[Hinge]:
     """Cut the network every half a typical link from one of its ends. Branches are cut apart."""
     graph = network.graph
-    level = (_depths(graph, points) / (network.reach / 2)).astype(np.intp)
+    bands = _depths(graph, points) // (network.reach / 2)
+    level = np.unique(bands, return_inverse=True)[1]  # one cut is enough for a wide gap
     spans = np.abs(level[graph.a] - level[graph.b])
     links = np.repeat(np.arange(len(spans)), spans)
     firsts = np.minimum(level[graph.a], level[graph.b]) - (np.cumsum(spans) - spans)
@@ -121,7 +122,7 @@ def _depths(graph: Graph, points: Floats) -> Floats:
         members = part == root
         linked = graph.among(members)[0]
         lengths = linked.lengths(points[members])
-        paths = points[members].var(axis=1)
+        paths = points[members].var(axis=1)  # any start will do that ignores the numbering
         for _ in range(2):
             paths = shortest_paths(linked, lengths, paths.argmax(keepdims=True))[0]
         depths[members] = paths

@@ -16,8 +16,9 @@ from benchmarks.networks import (
 )
 from fieldfix.solvers.localization import locate
 from fieldfix.solvers.localization.graph import Graph
-from fieldfix.solvers.localization.network import Survey
+from fieldfix.solvers.localization.network import Network, Survey
 from fieldfix.solvers.localization.placeability import placeable
+from fieldfix.solvers.localization.twists import _hinges
 from tests.localization.cases import HALL, all_pairs, first, misses, squared_errors, star
 
 LINE = [[-40, -40], [0, -40], [40, -40]]
@@ -268,3 +269,11 @@ def test_ranges_in_another_unit_than_the_anchors_place_nothing(pairs, anchors, u
     fix = locate(sample.pairs, unit * sample.ranges, anchors=first(points, anchors))
     assert np.isnan(fix.positions[anchors:]).all()
     assert "check their unit" in fix.reasons[29]
+
+
+def test_a_wide_gap_between_two_groups_is_one_hinge(rng):
+    points = np.vstack([box(rng, 30, 2), box(rng, 8, 2) + np.array([500, 0])])
+    sample = measure(rng, points, noise=0.02)
+    graph = Graph(len(points), *sample.pairs.T)
+    network = Network(graph, sample.ranges, Survey.of(len(points), 2))
+    assert len(list(_hinges(network, points))) < len(points)

@@ -141,6 +141,11 @@ def wrap(points: ArrayLike, centre: float) -> Floats:
     return wrapped
 
 
+def unbroken(points: ArrayLike) -> Floats:
+    """The same places (n, 2 or 3), with no date line between their longitudes."""
+    return wrap(points, central_longitude(np.asarray(points)[:, 0]))
+
+
 def central_longitude(longitudes: ArrayLike) -> float:
     """The middle of the narrowest window that holds them all, as written if that is as narrow."""
     written = np.asarray(longitudes, float)

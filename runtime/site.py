@@ -161,10 +161,9 @@ def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]
 def _crosses_itself(polygon: Polygon, geographic: bool) -> bool:
     import shapely  # only a site with polygons pays for these
 
-    from fieldfix.runtime.frames import central_longitude, wrap
+    from fieldfix.runtime.frames import unbroken
 
-    corners = wrap(polygon, central_longitude([x for x, _ in polygon])) if geographic else polygon
-    return not shapely.LinearRing(corners).is_simple
+    return not shapely.LinearRing(unbroken(polygon) if geographic else polygon).is_simple
 
 
 def _check_size(size: int, path: Path) -> None:

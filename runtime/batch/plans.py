@@ -15,7 +15,7 @@ from fieldfix.runtime.batch import stations
 from fieldfix.runtime.batch.infill import infill
 from fieldfix.runtime.batch.limits import Candidates, Limits
 from fieldfix.runtime.batch.regions import Region
-from fieldfix.runtime.frames import Frame, central_longitude, wrap
+from fieldfix.runtime.frames import Frame, unbroken, wrap
 from fieldfix.runtime.history import Progress
 from fieldfix.runtime.layout import Layout
 from fieldfix.solvers import fields
@@ -104,7 +104,7 @@ def _around(history: History, frame: Frame) -> Region:
     points = np.asarray(history.coords if history.tracks is None else history.tracks).reshape(-1, 2)
     points = points[np.isfinite(points).all(axis=1)]
     if frame.geographic:
-        points = wrap(points, central_longitude(points[:, 0]))
+        points = unbroken(points)
     margin = MARGIN * np.ptp(points, axis=0).max()
     bounds = np.array([points.min(axis=0) - margin, points.max(axis=0) + margin])
     if frame.geographic:

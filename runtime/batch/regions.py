@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fieldfix.drivers.files.geojson import read_polygons
-from fieldfix.runtime.frames import Frame, central_longitude, wrap
+from fieldfix.runtime.frames import Frame, unbroken
 from fieldfix.runtime.layout import Layout
 from fieldfix.solvers.arrays import Flags, Floats
 
@@ -26,7 +26,7 @@ class Region:
 
         points = np.array(corners, float)
         if frame.geographic:
-            points = wrap(points, central_longitude(points[:, 0]))
+            points = unbroken(points)
         return cls(shapely.Polygon(points), frame)
 
     @classmethod
